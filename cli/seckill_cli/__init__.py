@@ -1,0 +1,1 @@
+"""The `seckill` command and the local stack."""

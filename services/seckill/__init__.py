@@ -1,0 +1,1 @@
+"""The Seckill services."""

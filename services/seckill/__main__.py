@@ -1,0 +1,21 @@
+"""Starts one process: python -m seckill ROLE. This is the only place where services are put together."""
+
+import argparse
+from importlib import import_module
+
+from seckill.runtime.process import run_process
+
+ROLES = {
+    "gateway": "seckill.gateway.main",
+    "inventory": "seckill.inventory.main",
+    "order": "seckill.order_process",
+    "worker": "seckill.order.worker",
+    "image": "seckill.image.main",
+    "migrate": "seckill.migrations.main",
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m seckill", description="Settings come from SECKILL_* variables.")
+    parser.add_argument("role", choices=ROLES)
+    role = parser.parse_args().role
+    run_process(role, import_module(ROLES[role]).main)

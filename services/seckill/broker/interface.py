@@ -1,0 +1,49 @@
+"""What Seckill needs of a broker. Every method has a deadline, and raises Unavailable for any failure.
+
+A queue is named without the release's prefix: an event's name for its orders. Delivery is at least once, in no
+promised order.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Delivery:
+    records: list[bytes]
+    acknowledge: Callable[[], Awaitable[None]]
+    """Deliveries are acknowledged in the order that they came, but later ones may be received first."""
+
+
+class Subscription(Protocol):
+    async def receive(self) -> Delivery | None:
+        """Waits up to a second for records, and briefly for more, so that a rush is stored in large batches."""
+
+
+class Broker(Protocol):
+    async def provision(self, queue: str, partitions: int) -> bool:
+        """Makes the queue and its dead-letter queue exist, with at least this many partitions. True if it wrote."""
+
+    async def remove(self, queue: str) -> None:
+        """Deletes the queue, its dead-letter queue and its consumers' positions, where they exist."""
+
+    async def publish(self, queue: str, record: bytes) -> None:
+        """Returns once the broker has made the record durable."""
+
+    async def publish_dead_letter(self, queue: str, record: bytes, *, reason: str, trace_id: str) -> None: ...
+
+    def subscribe(self, queue: str) -> AbstractAsyncContextManager[Subscription]:
+        """Shares the queue with the other subscribers. What is not acknowledged is delivered again."""
+
+    async def backlog(self, queue: str) -> int:
+        """How many records are not acknowledged, delivered ones included. Never 0 for "unknown"."""
+
+    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]]) -> None:
+        """The barrier: returns once each record published before the call is acknowledged or has passed `handle`.
+
+        That holds with no subscriber, with busy ones, and with one that has frozen with records in hand.
+        """
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""What every process needs: settings, serving, telemetry, and the guards around calls."""

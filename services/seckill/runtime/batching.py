@@ -1,0 +1,61 @@
+"""Batches without timers: what arrives while a call is in flight forms the next one, so a lone caller never waits."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Generic, TypeVar
+
+from seckill.sale.refusals import Unavailable
+
+Key = TypeVar("Key", bound=Hashable)
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+class Batcher(Generic[Key, In, Out]):
+    """Has at most one call in flight for each key. The call returns one result, or one exception, for each input."""
+
+    def __init__(
+        self,
+        call: Callable[[Key, list[In]], Awaitable[Sequence[Out | Exception]]],
+        *,
+        max_batch: int = 1000,
+        max_waiting: int = 20_000,
+    ) -> None:
+        self._call, self._max_batch, self._max_waiting = call, max_batch, max_waiting
+        self._lanes: dict[Key, list[tuple[In, asyncio.Future[Out]]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._waiting = 0
+
+    def submit(self, key: Key, item: In) -> asyncio.Future[Out]:
+        if self._waiting >= self._max_waiting:
+            raise Unavailable("Too many requests are waiting.")
+        lane = self._lanes.get(key)
+        if lane is None:
+            lane = self._lanes[key] = []
+            task = asyncio.create_task(self._run(key, lane))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        future: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
+        lane.append((item, future))
+        self._waiting += 1
+        return future
+
+    async def _run(self, key: Key, lane: list[tuple[In, asyncio.Future[Out]]]) -> None:
+        try:
+            while lane:
+                batch = lane[: self._max_batch]
+                del lane[: self._max_batch]
+                try:
+                    results = await self._call(key, [item for item, _ in batch])
+                except Exception as error:
+                    results = [error] * len(batch)
+                self._waiting -= len(batch)
+                for (_, future), result in zip(batch, results, strict=True):
+                    if future.done():
+                        continue
+                    if isinstance(result, Exception):
+                        future.set_exception(result)
+                    else:
+                        future.set_result(result)
+        finally:
+            del self._lanes[key]

@@ -1,0 +1,98 @@
+"""A lease lock on Redis.
+
+A lease can lapse while its holder is paused, so holding one proves nothing at the moment of writing. A holder
+publishes through `Lease.set`, which checks the owner in the same step, or hands `Lease.fence` to a store that
+refuses lower numbers.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from redis.asyncio import Redis
+
+from seckill.runtime.redis import redis_errors
+from seckill.sale.refusals import Unavailable
+
+# The fence is Redis's clock and not a counter, so that it keeps rising after Redis has lost its data.
+# The owner may find the lock its own already, because a client resends a script whose reply was lost.
+_ACQUIRE = """
+local owner = redis.call('SET', KEYS[1], ARGV[1], 'NX', 'GET', 'PX', ARGV[2])
+if owner and owner ~= ARGV[1] then return 0 end
+local time = redis.call('TIME')
+return time[1] * 1000000 + time[2]
+"""
+_AS_OWNER = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+redis.call(ARGV[2], KEYS[#KEYS], unpack(ARGV, 3))
+return 1
+"""
+
+
+class LeaseTaken(Exception):
+    """Someone else holds the lease."""
+
+
+class LeaseLost(Unavailable):
+    pass
+
+
+@dataclass(frozen=True)
+class Lease:
+    redis: Redis
+    key: str
+    owner: str
+    fence: int
+    """Greater than that of every earlier holder."""
+
+    async def set(self, key: str, value: bytes, *, ttl_ms: int) -> None:
+        """Writes a key, which must share the lock's hash tag, or raises LeaseLost."""
+        await self.as_owner("SET", key, value, "PX", ttl_ms)
+
+    async def as_owner(self, command: str, key: str, *arguments: str | bytes | int) -> None:
+        with redis_errors():
+            done = await self.redis.eval(_AS_OWNER, 2, self.key, key, self.owner, command, *arguments)
+        if not done:
+            raise LeaseLost(f"The lease on {self.key} was lost.")
+
+
+@asynccontextmanager
+async def hold_lease(redis: Redis, key: str, *, ttl_s: float = 3) -> AsyncIterator[Lease]:
+    """Renews the lease while the block runs. If the lease is lost, the block is cancelled and LeaseLost raised."""
+    owner, ttl_ms = secrets.token_hex(16), int(ttl_s * 1000)
+    with redis_errors():
+        fence = await redis.eval(_ACQUIRE, 1, key, owner, ttl_ms)
+    if not fence:
+        raise LeaseTaken(key)
+    lease = Lease(redis, key, owner, int(fence))
+
+    async def renew(work: asyncio.Timeout) -> None:
+        valid_until = time.monotonic() + ttl_s
+        while True:
+            await asyncio.sleep(ttl_s / 3)
+            asked = time.monotonic()
+            try:
+                await lease.as_owner("PEXPIRE", key, ttl_ms)
+                valid_until = asked + ttl_s
+            except Unavailable as error:
+                if isinstance(error, LeaseLost) or time.monotonic() >= valid_until:
+                    work.reschedule(0)
+                    return
+
+    try:
+        async with asyncio.timeout(None) as work:
+            renewal = asyncio.create_task(renew(work))
+            try:
+                yield lease
+            finally:
+                renewal.cancel()
+    except TimeoutError:
+        if work.expired():
+            raise LeaseLost(f"The lease on {key} was lost.") from None
+        raise
+    finally:
+        with suppress(Unavailable):  # it lapses by itself
+            await lease.as_owner("DEL", key)

@@ -1,0 +1,132 @@
+"""The life of a process: settings, telemetry, probes, background loops, and a shutdown with a deadline."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import uvloop
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+from pydantic import ValidationError
+
+from seckill.runtime.logs import start_logging
+from seckill.runtime.settings import Settings
+from seckill.runtime.traces import start_tracing
+from seckill.sale.refusals import Unavailable
+
+log = logging.getLogger(__name__)
+
+SHUTDOWN_DEADLINE_S = 20
+
+
+class Process:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.stopping = asyncio.Event()
+        """Set by SIGTERM or SIGINT."""
+        self.is_alive: Callable[[], bool] = lambda: True
+        """What /livez asks. A process with a loop that can hang replaces it."""
+        self._serving = False
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def require(self, *fields: str) -> None:
+        if missing := [f"SECKILL_{field.upper()}" for field in fields if not getattr(self.settings, field)]:
+            sys.exit(f"Set {', '.join(missing)}.")
+
+    async def serve_until_stopped(self) -> None:
+        """Is ready until a signal comes, then returns once callers have had time to move to other replicas."""
+        self._serving = True
+        await self.stopping.wait()
+        self._serving = False
+        await asyncio.sleep(self.settings.shutdown_delay_s)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs until the process ends. If it raises, the process stops, so that it is restarted whole."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def every(self, interval_s: float, step: Callable[[], Awaitable[object]], what: str) -> asyncio.Task[None]:
+        """Repeats a step, whatever it raises. `what` names it in the log, as in "Expiring holds"."""
+        return self.spawn(repeat(interval_s, step, what))
+
+    async def end_background_work(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.critical("A background task failed", exc_info=error)
+            self.stopping.set()
+
+    async def _run(self, main: Callable[["Process"], Awaitable[None]]) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self.stopping.set)
+        admin = await self._start_admin()
+        work = asyncio.ensure_future(main(self))
+        stopped = asyncio.create_task(self.stopping.wait())
+        try:
+            await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait_for(work, self.settings.shutdown_delay_s + SHUTDOWN_DEADLINE_S)
+        finally:
+            stopped.cancel()
+            await self.end_background_work()
+            await admin.cleanup()
+
+    async def _start_admin(self) -> web.AppRunner:
+        def probe(passes: Callable[[], bool]) -> Callable[[web.Request], Awaitable[web.Response]]:
+            async def answer(_: web.Request) -> web.Response:
+                return web.Response(status=200 if passes() else 503)
+
+            return answer
+
+        app = web.Application()
+        app.router.add_get("/livez", probe(lambda: self.is_alive()))
+        app.router.add_get("/readyz", probe(lambda: self._serving))
+        app.router.add_get("/metrics", make_aiohttp_handler())
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        await web.TCPSite(runner, self.settings.host, self.settings.admin_port).start()
+        return runner
+
+
+async def repeat(interval_s: float, step: Callable[[], Awaitable[object]], what: str) -> None:
+    """Logs a failure once, however long it lasts."""
+    failure = ""
+    while True:
+        try:
+            await step()
+        except Exception as error:
+            if repr(error) != failure:
+                log.warning("%s failed: %s", what, error, exc_info=not isinstance(error, Unavailable))
+            failure = repr(error)
+        else:
+            if failure:
+                log.info("%s works again", what)
+            failure = ""
+        await asyncio.sleep(interval_s)
+
+
+def run_process(role: str, main: Callable[[Process], Awaitable[None]]) -> None:
+    try:
+        settings = Settings()
+    except ValidationError as invalid:
+        sys.exit("\n".join(f"SECKILL_{'.'.join(map(str, e['loc'])).upper()}: {e['msg']}" for e in invalid.errors()))
+    start_logging(f"seckill-{role}", settings)
+    flush_traces = start_tracing(f"seckill-{role}", settings)
+    try:
+        with suppress(KeyboardInterrupt):
+            uvloop.run(Process(settings)._run(main))
+    except Exception:
+        log.critical("The process failed", exc_info=True)
+        sys.exit(1)
+    finally:
+        flush_traces()

@@ -1,0 +1,41 @@
+"""Order ids, and the bounds on the text that they derive from.
+
+An id is a hash of event and buyer followed by a hash of the key. So a retry finds its order with no lookup table,
+a buyer's orders share a prefix, and a gateway can recognise the key of an order without reading the token.
+Both hashes are stored: changing either breaks every running sale.
+"""
+
+import re
+from hashlib import blake2b
+
+BUYER_HASH_LENGTH = 20
+KEY_HASH_LENGTH = 12
+MAX_BUYER_LENGTH = 255
+MAX_KEY_LENGTH = 255
+MAX_SKU_LENGTH = 64
+MAX_QUANTITY = 100_000_000
+
+is_order_id = re.compile(r"[0-9a-f]{32}").fullmatch
+is_trace_id = re.compile(r"(?!0{32})[0-9a-f]{32}").fullmatch
+is_event_name = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}").fullmatch
+
+
+def buyer_hash(event: str, buyer: str) -> str:
+    return blake2b(f"{event}/{buyer}".encode(), digest_size=BUYER_HASH_LENGTH // 2).hexdigest()
+
+
+def key_hash(key: str) -> str:
+    return blake2b(key.encode(), digest_size=KEY_HASH_LENGTH // 2).hexdigest()
+
+
+def order_id(event: str, buyer: str, key: str) -> str:
+    return buyer_hash(event, buyer) + key_hash(key)
+
+
+def belongs_to(order: str, event: str, buyer: str) -> bool:
+    return order[:BUYER_HASH_LENGTH] == buyer_hash(event, buyer)
+
+
+def is_buyer(buyer: str) -> bool:
+    # PostgreSQL cannot store NUL.
+    return 0 < len(buyer) <= MAX_BUYER_LENGTH and "\0" not in buyer

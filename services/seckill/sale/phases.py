@@ -1,0 +1,27 @@
+"""Where a sale stands. The gate's script makes the same decision for each purchase, by the same clock."""
+
+from enum import StrEnum
+
+from seckill.v1.inventory_pb2 import Sale
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE
+
+
+class Phase(StrEnum):
+    SCHEDULED = "Scheduled"
+    WARMING = "Warming"
+    OPEN = "Open"
+    PAUSED = "Paused"
+    SOLD_OUT = "SoldOut"
+    DRAINING = "Draining"
+    ENDED = "Ended"
+
+
+def phase_of(sale: Sale, *, warm_up_ms: int = 0) -> Phase:
+    definition, event = sale.definition, sale.definition.event
+    if sale.now_ms >= event.ends_ms or definition.lifecycle != LIFECYCLE_ACTIVE:
+        return Phase.ENDED if sale.HasField("backlog") and sale.backlog == 0 else Phase.DRAINING
+    if event.paused or definition.halted:
+        return Phase.PAUSED
+    if sale.now_ms < event.starts_ms:
+        return Phase.WARMING if sale.now_ms >= event.starts_ms - warm_up_ms else Phase.SCHEDULED
+    return Phase.OPEN if any(item.available for item in sale.items) else Phase.SOLD_OUT
