@@ -1,0 +1,62 @@
+"""Terminal output. Every cell is a Text made by `text`, so that nothing from outside is read as markup or escapes."""
+
+import sys
+from collections.abc import Collection, Iterable
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from seckill_cli.client import printable
+from seckill_cli.client.shop import Json
+
+AUDIT_COLUMNS = ("stock", "available", "queued", "reserved", "paid", "withheld")
+UNBOUNDED_WIDTH = 10_000
+
+
+def text(value: object, style: str = "") -> Text:
+    if isinstance(value, Text):
+        return value
+    return Text("" if value is None else f"{value:,}" if type(value) is int else printable(value), style)
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[object]], *, numeric: Collection[str] = ()) -> Table:
+    made = Table(box=None, pad_edge=False)
+    for heading in headings:
+        made.add_column(heading.upper(), justify="right" if heading in numeric else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*map(text, row))
+    return made
+
+
+def fields(pairs: Iterable[tuple[str, object]]) -> Table:
+    """Labelled values, without the empty ones."""
+    made = Table.grid(padding=(0, 2))
+    made.add_column(style="bold", no_wrap=True)
+    made.add_column(overflow="fold")
+    for label, value in pairs:
+        if value not in (None, ""):
+            made.add_row(label, text(value))
+    return made
+
+
+def show(*parts: RenderableType) -> None:
+    """In a pipe, no line is wrapped."""
+    console = Console(width=None if sys.stdout.isatty() else UNBOUNDED_WIDTH)
+    for part in parts:
+        console.print(part)
+
+
+def render_audit(audit: Json) -> RenderableType:
+    items = audit["items"]
+    columns = [*AUDIT_COLUMNS, *(["excess"] if any(item.get("excess") for item in items) else [])]
+    rows = [[item["sku"], *(item[column] for column in columns)] for item in items]
+    if len(items) > 1:
+        rows.append([text("total", "bold"), *(text(sum(item[name] for item in items), "bold") for name in columns)])
+    verdict = (
+        text("Balanced: every unit is accounted for.", "green")
+        if audit["balanced"]
+        else text("Not balanced.", "bold red")
+    )
+    problems = (text(f"- {problem}") for problem in audit.get("problems", ()))
+    return Group(table(["sku", *columns], rows, numeric=columns), verdict, *problems)

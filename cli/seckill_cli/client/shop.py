@@ -1,0 +1,155 @@
+"""A client of the shop's HTTP API, whose every failure is one sentence.
+
+The token goes to the given address and nowhere else: urllib3 reads no proxy variables, and redirects are refused.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import urllib3
+from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError, ProtocolError, ReadTimeoutError
+
+from seckill_cli.client import CommandError, required_variable
+
+Json = dict[str, Any]
+
+CONNECT_TIMEOUT_S = 5
+# A thorough audit counts every row of the event.
+READ_TIMEOUT_S = 90
+MAX_ANSWER_BYTES = 32 * 2**20
+CHUNK_BYTES = 2**16
+
+
+class ShopError(CommandError):
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        """The problem's code, or "unreachable"."""
+
+
+def path_of(*segments: str) -> str:
+    """`path_of("events", name)` keeps the name inside its segment, whatever it holds."""
+    if bad := [segment for segment in segments if segment in ("", ".", "..")]:
+        raise ShopError(f"{bad[0]!r} is not a name.", "bad_request")
+    return "/v1/" + "/".join(quote(segment, safe="", errors="surrogateescape") for segment in segments)
+
+
+class Shop:
+    def __init__(self, url: str, token: str, *, timeout_s: float = READ_TIMEOUT_S) -> None:
+        self.url, token = url.strip().rstrip("/"), token.strip()
+        if not _is_base_url(self.url):
+            raise ShopError("SECKILL_SHOP_URL must look like http://host:port or https://host, with no credentials.")
+        if not (token.isascii() and token.isprintable()):
+            raise ShopError("SECKILL_SHOP_TOKEN has characters that cannot go in a header.")
+        self._pool = urllib3.PoolManager(
+            headers={"Authorization": f"Bearer {token}"},
+            retries=False,
+            timeout=urllib3.Timeout(connect=CONNECT_TIMEOUT_S, read=timeout_s),
+        )
+
+    @classmethod
+    def from_environment(cls, *, timeout_s: float = READ_TIMEOUT_S) -> Self:
+        return cls(
+            required_variable("SECKILL_SHOP_URL", "the address of the shop's API"),
+            required_variable("SECKILL_SHOP_TOKEN", "the shop's token"),
+            timeout_s=timeout_s,
+        )
+
+    def sale(self, event: str) -> Json:
+        return self.get("events", event)
+
+    def audit(self, event: str, *, thorough: bool = True) -> Json:
+        return self.get("events", event, "audit", thorough="true" if thorough else None)
+
+    def get(self, *segments: str, **query: str | int | None) -> Json:
+        return self._json("GET", segments, query)
+
+    def post(self, *segments: str) -> Json:
+        return self._json("POST", segments, {})
+
+    def pages(self, *segments: str, **query: str | int | None) -> Iterator[Json]:
+        while True:
+            page = self.get(*segments, **query)
+            yield page
+            if not page.get("next"):
+                return
+            query["after"] = page["next"]
+
+    def download(self, *segments: str, content_type: str) -> Iterator[bytes]:
+        """Raises ShopError if the body stops short of its end."""
+        with self._open("GET", segments, {}) as response:
+            if not response.headers.get("Content-Type", "").startswith(content_type):
+                raise self._not_the_api(response)
+            if response.length_remaining is None and "chunked" not in response.headers.get("Transfer-Encoding", ""):
+                raise ShopError(
+                    f"A proxy at {self.url} does not mark the end of a download, so a cut could not be noticed."
+                    " Have it use HTTP/1.1 with chunked encoding."
+                )
+            yield from response.stream(CHUNK_BYTES)
+
+    def _json(self, method: str, segments: tuple[str, ...], query: dict[str, str | int | None]) -> Json:
+        with self._open(method, segments, query) as response:
+            return {} if response.status == 204 else self._read_object(response)
+
+    @contextmanager
+    def _open(
+        self, method: str, segments: tuple[str, ...], query: dict[str, str | int | None]
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        given = urlencode({name: value for name, value in query.items() if value is not None}, errors="surrogateescape")
+        url = self.url + path_of(*segments) + (f"?{given}" if given else "")
+        try:
+            with self._pool.request(method, url, redirect=False, preload_content=False) as response:
+                if response.status >= 300:
+                    raise self._refusal(response)
+                yield response
+        except HTTPError as error:
+            raise ShopError(f"The shop's API at {self.url} (SECKILL_SHOP_URL) {_fate(error)}.", "unreachable") from None
+
+    def _read_object(self, response: urllib3.BaseHTTPResponse) -> Json:
+        try:
+            answer = json.loads(response.read(MAX_ANSWER_BYTES))
+        except (ValueError, RecursionError):
+            raise self._not_the_api(response) from None
+        if not isinstance(answer, dict):
+            raise self._not_the_api(response)
+        return answer
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> ShopError:
+        if response.status < 400:
+            target = response.headers.get("Location", "another address")
+            return ShopError(f"{self.url} redirects to {target}. Set SECKILL_SHOP_URL to the final address.")
+        problem = self._read_object(response)
+        if "code" not in problem:
+            return self._not_the_api(response)
+        if response.status == 401:
+            message = f"{self.url} refused SECKILL_SHOP_TOKEN. Check the token, and that this is the shop's port."
+        else:
+            message = problem.get("detail") or f"The request was refused: {problem['code']}."
+        return ShopError(message, problem["code"])
+
+    def _not_the_api(self, response: urllib3.BaseHTTPResponse) -> ShopError:
+        return ShopError(
+            f"{self.url} answered HTTP {response.status}, but not as the shop's API does. Check SECKILL_SHOP_URL.",
+            "unreachable",
+        )
+
+
+def _is_base_url(url: str) -> bool:
+    try:
+        parts = urllib3.util.parse_url(url)
+    except LocationParseError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.host) and not (parts.auth or parts.query or parts.fragment)
+
+
+def _fate(error: HTTPError) -> str:
+    if isinstance(error, NewConnectionError):
+        return f"cannot be reached: {getattr(error.__cause__, 'strerror', None) or error}"
+    if isinstance(error, ReadTimeoutError):
+        return "stopped answering"
+    if isinstance(error, ProtocolError):
+        return "closed the connection before its answer was complete"
+    return f"cannot be reached: {error.args[-1]}"
