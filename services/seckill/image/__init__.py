@@ -1,0 +1,1 @@
+"""Product images: originals, their renditions, and the jobs that refresh them."""
