@@ -1,0 +1,335 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: seckillevents.seckill.dev
+spec:
+  group: seckill.dev
+  scope: Namespaced
+  names:
+    kind: SeckillEvent
+    listKind: SeckillEventList
+    plural: seckillevents
+    singular: seckillevent
+    shortNames: [ske]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Sold, type: integer, jsonPath: .status.sold}
+        - {name: Stock, type: integer, jsonPath: .status.stock}
+        - {name: Backlog, type: integer, jsonPath: .status.backlog}
+        - {name: Workers, type: integer, jsonPath: .status.workers}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Starts, type: string, priority: 1, jsonPath: .spec.startsAt}
+        - {name: Ends, type: string, priority: 1, jsonPath: .spec.endsAt}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            A flash sale. Its identity is its name: editing it, or deleting and re-creating it, keeps what was sold.
+          type: object
+          required: [spec]
+          x-kubernetes-validations:
+            - rule: size(self.metadata.name) <= 63
+              message: metadata.name must have at most 63 characters, because it is also a label
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              description: What is for sale, when, and under which limits. Every field can be edited during the sale.
+              type: object
+              required: [startsAt, endsAt, items]
+              x-kubernetes-validations:
+                # A malformed time has its own message, so this rule lets it pass.
+                - rule: >-
+                    [self.startsAt, self.endsAt].exists(t, !t.matches('^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-][0-9:]{5})$'))
+                    || timestamp(self.endsAt) > timestamp(self.startsAt)
+                  fieldPath: .endsAt
+                  message: must be after startsAt
+                - rule: self.workers.max <= self.queue.partitions
+                  fieldPath: .workers.max
+                  message: must not be above queue.partitions (both default to 6), since further workers would get no orders
+              properties:
+                startsAt:
+                  description: When the sale opens, with an offset, such as 2027-03-01T10:00:00+08:00.
+                  type: string
+                  maxLength: 64
+                  x-kubernetes-validations: &time
+                    - rule: >-
+                        self.matches('^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+                        && timestamp(self) > timestamp(0)
+                      message: must be a date and time with seconds and an offset, such as 2027-03-01T10:00:00+08:00 or 2027-03-01T02:00:00Z
+                endsAt:
+                  description: When the sale closes, with an offset.
+                  type: string
+                  maxLength: 64
+                  x-kubernetes-validations: *time
+                items:
+                  description: What is for sale. Each SKU appears once. Removing an item stops its sale and keeps its orders.
+                  type: array
+                  minItems: 1
+                  maxItems: 1000
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [sku]
+                  items:
+                    type: object
+                    required: [sku, stock]
+                    properties:
+                      sku:
+                        description: The item's name in URLs and orders. Put it in quotes if it looks like a number.
+                        type: string
+                        maxLength: 64
+                        x-kubernetes-validations: &path-segment
+                          - rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._~-]*$')
+                            message: must start with a letter or digit and have only ASCII letters, digits and . _ ~ - since it is part of a URL
+                      stock:
+                        description: The total for the sale, not what is left.
+                        type: integer
+                        minimum: 0
+                        maximum: 100000000
+                      product:
+                        description: The catalog entry, which sizes can share. Defaults to the SKU.
+                        type: string
+                        maxLength: 64
+                        x-kubernetes-validations: *path-segment
+                      price:
+                        description: The price of one unit, copied onto each order when it is accepted.
+                        type: object
+                        required: [amount, currency]
+                        properties:
+                          amount:
+                            description: A decimal in quotes, such as "199.00". Without them YAML would round it.
+                            type: string
+                            maxLength: 32
+                            x-kubernetes-validations:
+                              - rule: self.matches('^[0-9]{1,15}([.][0-9]{1,4})?$')
+                                message: must be a decimal such as "199.00", with at most 15 digits before the point and 4 after it
+                          currency:
+                            description: An ISO 4217 code, such as CNY.
+                            type: string
+                            maxLength: 32
+                            x-kubernetes-validations:
+                              - rule: self.matches('^[A-Z]{3}$')
+                                message: must be three capital letters, such as CNY
+                      limitPerBuyer:
+                        description: The most units of this item that a buyer can hold. The event's limit applies too.
+                        type: integer
+                        minimum: 1
+                        maximum: 100000000
+                limitPerBuyer:
+                  description: The most units that a buyer can hold, over all items and all of the buyer's live orders.
+                  type: integer
+                  default: 1
+                  minimum: 1
+                  maximum: 100000000
+                paused:
+                  description: Refuses new purchases. Retries, payments and the storing of orders go on.
+                  type: boolean
+                  default: false
+                requireEventToken:
+                  description: Only buyers whose token names this event may buy, as after a raffle or a waiting room.
+                  type: boolean
+                  default: false
+                payment:
+                  description: How long a buyer has to pay.
+                  type: object
+                  properties:
+                    holdFor:
+                      description: >-
+                        How long an unpaid order holds its units from acceptance, such as 15m or 1h30m.
+                        Without it a reservation never expires.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: >-
+                            self.matches('^([0-9]{1,8}([.][0-9]{1,3})?(h|ms|m|s)){1,4}$')
+                            && duration(self) >= duration('1ms') && duration(self) <= duration('8760h')
+                          message: must be a duration in h, m and s, such as 15m or 1h30m, above zero and at most 8760h
+                rateLimit:
+                  description: Token buckets for purchase attempts.
+                  type: object
+                  default: {}
+                  properties:
+                    event:
+                      description: Shared by all buyers. Without it the event has no cap.
+                      type: object
+                      required: [perSecond, burst]
+                      properties:
+                        perSecond:
+                          description: Tokens added each second. It may be a fraction.
+                          type: number
+                          minimum: 0.0001
+                          maximum: 1000000
+                        burst:
+                          description: The most tokens that the bucket holds.
+                          type: integer
+                          minimum: 1
+                          maximum: 100000000
+                    buyer:
+                      description: One for each buyer. An attempt that it refuses takes no token from the event's.
+                      type: object
+                      default: {}
+                      properties:
+                        perSecond:
+                          description: Tokens added each second. It may be a fraction.
+                          type: number
+                          default: 2
+                          minimum: 0.0001
+                          maximum: 1000000
+                        burst:
+                          description: The most tokens that the bucket holds.
+                          type: integer
+                          default: 5
+                          minimum: 1
+                          maximum: 100000000
+                queue:
+                  description: The queue between accepting an order and storing it.
+                  type: object
+                  default: {}
+                  properties:
+                    partitions:
+                      description: The partitions of the event's topic, which bound its workers. It can only rise.
+                      type: integer
+                      default: 6
+                      minimum: 1
+                      maximum: 256
+                      x-kubernetes-validations:
+                        - rule: self >= oldSelf
+                          message: cannot be lowered, because a topic cannot lose partitions (left out, it is 6)
+                workers:
+                  description: The pods that move this event's orders from the queue to the database.
+                  type: object
+                  default: {}
+                  x-kubernetes-validations:
+                    - rule: self.min <= self.max
+                      fieldPath: .min
+                      message: must not be above workers.max (the defaults are 1 and 6)
+                  properties:
+                    min:
+                      description: The replicas from the warm-up until the sale has ended and drained.
+                      type: integer
+                      default: 1
+                      minimum: 0
+                      maximum: 256
+                    max:
+                      description: The most replicas. Each holds connections to the database.
+                      type: integer
+                      default: 6
+                      minimum: 0
+                      maximum: 256
+                    warmUp:
+                      description: How long before startsAt the workers start and the products and images are cached.
+                      type: string
+                      default: 5m
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: >-
+                            self.matches('^([0-9]{1,8}([.][0-9]{1,3})?(h|ms|m|s)){1,4}$')
+                            && duration(self) <= duration('8760h')
+                          message: must be a duration in h, m and s, such as 0s, 5m or 1h30m, of at most 8760h
+                    targetBacklog:
+                      description: The queued orders for each worker, above which workers are added.
+                      type: integer
+                      default: 5000
+                      minimum: 1
+                      maximum: 100000000
+                    maxWritesPerSecond:
+                      description: >-
+                        A cap on the orders written to the database each second, over all workers.
+                        Buyers are not slowed: the queue grows instead. Without it there is no cap.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000000
+                deletionPolicy:
+                  description: >-
+                    What follows once a deleted event has closed and drained. Retain keeps its topics and Redis keys,
+                    and Delete removes them. Orders stay in the database either way.
+                  type: string
+                  default: Retain
+                  enum: [Retain, Delete]
+            status:
+              description: What the operator last saw. The sale goes on while the operator is down, and this does not.
+              type: object
+              # Flux takes a resource with no status for healthy.
+              default: {observedGeneration: -1}
+              properties:
+                observedGeneration:
+                  description: The generation that the conditions describe; -1 until the operator has seen the event.
+                  type: integer
+                  format: int64
+                phase:
+                  description: Where the sale stands.
+                  type: string
+                  enum: [Scheduled, Warming, Open, Paused, SoldOut, Draining, Ended]
+                halted:
+                  description: The emergency stop, `seckill pause`, is set. Only `seckill resume` lifts it.
+                  type: boolean
+                stock:
+                  description: The units for sale, over all items.
+                  type: integer
+                  format: int64
+                sold:
+                  description: The units that orders have taken, unpaid ones and those of removed items included.
+                  type: integer
+                  format: int64
+                available:
+                  description: The units that can still be bought.
+                  type: integer
+                  format: int64
+                held:
+                  description: The units of orders that are not paid yet.
+                  type: integer
+                  format: int64
+                backlog:
+                  description: The orders accepted and not yet in the database. Absent while that is unknown.
+                  type: integer
+                  format: int64
+                deadLetters:
+                  description: The orders that are parked; see `seckill dlq list`.
+                  type: integer
+                  format: int64
+                workers:
+                  description: The worker replicas that the operator asks for.
+                  type: integer
+                readyWorkers:
+                  description: The worker replicas that are ready.
+                  type: integer
+                conditions:
+                  description: Ready, Reconciling, Stalled, Degraded and StockCovered.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type:
+                        description: Which condition this is.
+                        type: string
+                      status:
+                        description: Whether it holds.
+                        type: string
+                        enum: ["True", "False", "Unknown"]
+                      reason:
+                        description: The cause, as one word for programs.
+                        type: string
+                      message:
+                        description: The cause, for people.
+                        type: string
+                      observedGeneration:
+                        description: The generation that it describes.
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        description: When its status last changed.
+                        type: string
+                        format: date-time

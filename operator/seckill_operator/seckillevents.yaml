@@ -1,0 +1,1 @@
+../../charts/seckill/files/seckillevents.yaml
