@@ -1,0 +1,3 @@
+from seckill_cli.main import main
+
+main(prog_name="seckill")

@@ -1,0 +1,94 @@
+"""A stack's folder, and the ports and secrets that it remembers from one start to the next."""
+
+import fcntl
+import random
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+LOOPBACK = "127.0.0.1"
+# Below the kernel's range for outgoing connections, one of which could take a port while its process restarts.
+PORTS = range(10_000, 32_768)
+
+_handed_out: set[int] = set()
+_choosing = threading.RLock()
+
+
+class StackError(click.ClickException):
+    """An expected failure, which the command shows without a traceback."""
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def free_port() -> int:
+    with _choosing:
+        # SystemRandom, as two test runs with one seed would choose alike.
+        for port in random.SystemRandom().sample(PORTS, 200):
+            if port not in _handed_out and is_free(port):
+                _handed_out.add(port)
+                return port
+    raise StackError(f"There is no free port on {LOOPBACK}.")
+
+
+def write_private(path: Path, text: str) -> Path:
+    """Replaces the file in one step, so that a reader never sees half of it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.parent / f".{path.name}.{threading.get_native_id()}"
+    draft.touch(mode=0o600)
+    draft.write_text(text)
+    return draft.replace(path)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Without `wait`, raises BlockingIOError if the lock is taken. The kernel frees it when its holder dies."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.env = self.path / "env"
+        self.pids = self.path / "pids"
+        self.logs = self.path / "logs"
+        self.hold = self.path / "hold"
+        self.data = self.path / "data"
+        self.state = self.path / "state"
+
+    def create(self) -> None:
+        for folder in (self.path, self.pids, self.logs, self.hold, self.data, self.state):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def port(self, name: str) -> int:
+        return int(self.remember(f"{name}.port", lambda: str(free_port())))
+
+    def secret(self, name: str) -> str:
+        return self.remember(f"{name}.secret", lambda: secrets.token_hex(24))
+
+    def remember(self, name: str, make: Callable[[], str]) -> str:
+        path = self.state / name
+        with _choosing:
+            if not path.exists():
+                write_private(path, make())
+        return path.read_text()
+
+    def replace_taken_ports(self) -> None:
+        """Keeps each remembered port unless another program has taken it since. Call it while nothing runs."""
+        ports = {path: int(path.read_text()) for path in self.state.glob("*.port")}
+        _handed_out.update(ports.values())
+        for path, port in ports.items():
+            if not is_free(port):
+                path.unlink()

@@ -1,0 +1,1 @@
+"""One definition for each real server, shared by the local stack and the tests."""

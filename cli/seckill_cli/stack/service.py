@@ -1,0 +1,52 @@
+"""One of Seckill's own processes. Its config holds settings by field name, or other variables in capitals."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from seckill_cli.stack.folder import LOOPBACK, Folder
+from seckill_cli.stack.program import Command, Program, http_ok
+
+
+def variables(settings: Mapping[str, object]) -> dict[str, str]:
+    return {name if name.isupper() else f"SECKILL_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def python_module(role: str) -> Command:
+    return [sys.executable, "-m", *(["seckill_operator"] if role == "operator" else ["seckill", role])]
+
+
+class Service(Program):
+    def __init__(self, folder: Folder, name: str, config: Mapping[str, object] | None = None) -> None:
+        """The name starts with the role, as in gateway-2."""
+        super().__init__(folder, name, config)
+        self.role = name.partition("-")[0]
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.options['port']}"
+
+    @property
+    def shop_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.options['shop_port']}"
+
+    @property
+    def admin_address(self) -> str:
+        return f"{LOOPBACK}:{self.options['admin_port']}"
+
+    def defaults(self) -> Mapping[str, object]:
+        return {
+            "host": LOOPBACK,
+            "port": self.port,
+            "admin_port": self.other_port("admin"),
+            "shop_port": self.other_port("shop") if self.role == "gateway" else None,
+        }
+
+    def command(self) -> Command:
+        return python_module(self.role)
+
+    def environment(self) -> Mapping[str, str]:
+        return {**os.environ, **variables(self.options)}
+
+    def is_ready(self) -> bool:
+        return http_ok(f"http://{self.admin_address}/readyz")
