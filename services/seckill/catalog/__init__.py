@@ -1,0 +1,1 @@
+"""The products table, its cache, and what keeps the two alike."""
