@@ -3,4 +3,14 @@ from pydantic import BaseModel, Field, SecretStr
 
 class GatewaySettings(BaseModel):
     shop_port: int = Field(0, description="The port of the shop's API.")
-    buyer_secret: SecretStr = Field(SecretStr(""), description="The HS256 key of buyer tokens.")
+    buyer_secret: SecretStr = Field(SecretStr(""), description="The HS256 key of buyer tokens; at least 32 bytes.")
+    buyer_secret_previous: SecretStr = Field(SecretStr(""), description="Also accepted, while the secret rotates.")
+    buyer_jwks_url: str = Field("", description="The public keys of buyer tokens signed with RS256, ES256 or EdDSA.")
+    buyer_jwks_refresh_s: float = Field(300, gt=0, description="How long a withdrawn public key may still work.")
+    buyer_issuer: str = Field("", description="The iss of tokens signed with a public key; needed with a JWKS.")
+    buyer_audience: str = Field("seckill", description="The aud of buyer tokens.")
+    cors_origins: str = Field("", description="The origins whose pages may call the buyers' API, with commas, or *.")
+    idle_timeout_s: float = Field(20, gt=0, description="How long a connection may take to send its next headers.")
+    body_timeout_s: float = Field(5, gt=0, description="How long a request's body may take, plus 1 s for each 100 kB.")
+    max_waiting_purchases: int = Field(20_000, gt=0, description="Purchases beyond this many get a 503 at once.")
+    max_websockets: int = Field(5000, gt=0, description="The most WebSockets that one gateway holds.")

@@ -1,0 +1,40 @@
+"""What route modules are given: the two APIs' routers, the services behind them, and what they share."""
+
+import pkgutil
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+
+from seckill.gateway.cors import Cors
+from seckill.gateway.router import Router
+from seckill.runtime.process import Process
+from seckill.runtime.rpc import Downstream, shop_tokens
+
+
+async def _no_product(_: str) -> object:
+    return None
+
+
+class Gateway:
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.settings = settings = process.settings
+        self.buyers = Router("buyers", cors=Cors(settings.cors_origins) if settings.cors_origins else None)
+        self.shop = Router("shop", tokens=shop_tokens(settings))
+        self.inventory = Downstream("inventory", settings.inventory_target, settings)
+        self.order = Downstream("order", settings.order_target, settings)
+        # The order process serves the catalog too, but a slow catalog must not open the ledger's breaker.
+        self.catalog = Downstream("catalog", settings.order_target, settings)
+        self.image = Downstream("image", settings.image_target, settings) if settings.image_target else None
+        self.describe_product: Callable[[str], Awaitable[object]] = _no_product
+        """A product as the event page embeds it, or None. The products' routes replace it."""
+
+    def mount_routes(self) -> None:
+        routes = import_module("seckill.gateway.routes")
+        for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
+            if not module.ispkg:
+                import_module(module.name).mount(self)
+
+    async def aclose(self) -> None:
+        for downstream in (self.inventory, self.order, self.catalog, self.image):
+            if downstream:
+                await downstream.close()

@@ -1,0 +1,35 @@
+"""The gateway process: the buyers' API on one port and the shop's on another."""
+
+import gc
+import resource
+import sys
+from contextlib import aclosing
+from functools import partial
+
+from seckill.gateway.app import Gateway
+from seckill.gateway.bodies import end_slow_bodies
+from seckill.gateway.server import serve_http
+from seckill.runtime.process import Process
+
+
+async def main(process: Process) -> None:
+    process.require("port", "shop_port", "inventory_target", "order_target", "internal_token", "shop_token")
+    settings = process.settings
+    # The usual soft limit of 1,024 files would let a few idle connections shut everyone out.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    try:
+        gateway = Gateway(process)
+    except ValueError as mistake:
+        sys.exit(str(mistake))
+    async with aclosing(gateway):
+        gateway.mount_routes()
+        process.every(1, partial(end_slow_bodies, settings.body_timeout_s), "Ending slow requests")
+        # Requests in flight are many and free themselves, so frequent collections would only walk over them.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        async with (
+            serve_http(gateway.shop, settings.shop_port, settings),
+            serve_http(gateway.buyers, settings.port, settings),
+        ):
+            await process.serve_until_stopped()

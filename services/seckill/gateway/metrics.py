@@ -1,0 +1,58 @@
+"""Answers are tallied in plain integers and turned into metrics at a scrape, which costs a request almost nothing."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import REGISTRY, Metric
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.samples import Exemplar
+
+BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
+
+
+class Tally:
+    """Of one method on one route."""
+
+    __slots__ = ("buckets", "codes", "exemplars", "seconds")
+
+    def __init__(self) -> None:
+        self.codes: defaultdict[str, int] = defaultdict(int, ok=0, unavailable=0)
+        self.buckets = [0] * (len(BOUNDS_S) + 1)
+        self.seconds = 0.0
+        self.exemplars: list[Exemplar | None] = [None] * len(self.buckets)
+
+    def keep_exemplar(self, bucket: int, seconds: float, trace_id: str) -> None:
+        self.exemplars[bucket] = Exemplar({"trace_id": trace_id}, seconds, time.time())
+
+
+tallies: defaultdict[tuple[str, str, str], Tally] = defaultdict(Tally)
+"""By API, method and route."""
+purchases: defaultdict[tuple[str, str], int] = defaultdict(int)
+"""By event and outcome."""
+
+
+class _Tallies(Collector):
+    def collect(self) -> Iterator[Metric]:
+        route = ["api", "method", "route"]
+        answers = CounterMetricFamily("seckill_http_answers", "By problem code, or ok.", labels=[*route, "code"])
+        latency = HistogramMetricFamily("seckill_http_duration_seconds", "From headers to answer.", labels=route)
+        bounds = [*map(str, BOUNDS_S), "+Inf"]
+        for labels, tally in tallies.copy().items():
+            for code, count in tally.codes.copy().items():
+                answers.add_metric([*labels, code], count)
+            counts = zip(bounds, accumulate(tally.buckets), tally.exemplars, strict=True)
+            latency.add_metric(labels, list(counts), tally.seconds)  # type: ignore[arg-type]
+        outcomes = CounterMetricFamily(
+            "seckill_gateway_purchases",
+            "Attempts that inventory or a sold-out lease decided.",
+            labels=["event", "outcome"],
+        )
+        for event_and_outcome, count in purchases.copy().items():
+            outcomes.add_metric(event_and_outcome, count)
+        yield from (answers, latency, outcomes)
+
+
+REGISTRY.register(_Tallies())

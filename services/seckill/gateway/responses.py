@@ -1,0 +1,67 @@
+"""Answers as values, so that one can be made once and sent to a crowd. Refusals are RFC 9457 problems."""
+
+from collections.abc import AsyncGenerator, Mapping
+from http import HTTPStatus
+
+import msgspec
+
+from seckill.sale.refusals import Code, Refusal
+from seckill.sale.views import to_json
+
+Headers = tuple[tuple[str, str], ...]
+
+JSON = ("content-type", "application/json")
+NO_STORE = ("cache-control", "no-store")
+_PROBLEM = (("content-type", "application/problem+json"), NO_STORE)
+_STATUSES = {
+    Code.BAD_REQUEST: 400,
+    Code.UNAUTHENTICATED: 401,
+    Code.NOT_FOUND: 404,
+    Code.TOO_LARGE: 413,
+    Code.KEY_REUSED: 422,
+    Code.RATE_LIMITED: 429,
+    Code.UNAVAILABLE: 503,
+}
+_USUAL_HEADERS = {
+    401: (("www-authenticate", "Bearer"),),
+    413: (("connection", "close"),),
+    429: (("retry-after", "1"),),
+    503: (("retry-after", "1"),),
+}
+
+
+class Response(msgspec.Struct, frozen=True, gc=False):
+    """The server adds Content-Length, X-Trace-ID and the CORS headers."""
+
+    status: int
+    headers: Headers = ()
+    body: bytes = b""
+    code: str = "ok"
+    """The problem's code, by which answers are counted."""
+
+
+class Download(msgspec.Struct, frozen=True):
+    """A 200 whose body is too large to hold. If `pieces` fails, the connection is cut, so no client thinks it whole."""
+
+    headers: Headers
+    pieces: AsyncGenerator[bytes, None]
+
+
+def json_response(value: object, status: int = 200, headers: Headers = (NO_STORE,)) -> Response:
+    return Response(status, (JSON, *headers), to_json(value))
+
+
+def problem(
+    code: str, detail: str, *, status: int = 0, headers: Headers = (), members: Mapping[str, object] | None = None
+) -> Response:
+    status = status or _STATUSES.get(code, 409)  # type: ignore[call-overload]
+    body = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail, **(members or {})}
+    return Response(status, _PROBLEM + (headers or _USUAL_HEADERS.get(status, ())), to_json(body), str(code))
+
+
+UNAVAILABLE = problem(Code.UNAVAILABLE, "No answer is available just now. Repeat the same request shortly.")
+
+
+def refused(refusal: Refusal) -> Response:
+    """As buyers may see it: why something is unavailable is for operators."""
+    return UNAVAILABLE if refusal.code == Code.UNAVAILABLE else problem(refusal.code, refusal.detail)
