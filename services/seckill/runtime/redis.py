@@ -39,3 +39,17 @@ def redis_errors() -> Iterator[None]:
         yield
     except (RedisError, OSError) as error:
         raise Unavailable(f"Redis (SECKILL_REDIS_URL) failed: {error}") from error
+
+
+async def forget_primary(redis: Redis) -> None:
+    """Drops the connections, so that the primary is looked up again."""
+    await redis.connection_pool.disconnect()
+
+
+async def eviction_problem(redis: Redis) -> str:
+    """A sentence if Redis could evict keys that have no expiry, and otherwise nothing."""
+    with redis_errors():
+        memory = await redis.info("memory")
+    if memory.get("maxmemory") and str(policy := memory.get("maxmemory_policy")).startswith("allkeys"):
+        return f"Redis (SECKILL_REDIS_URL) may evict a sale's keys: set maxmemory-policy to noeviction, not {policy}."
+    return ""

@@ -1,0 +1,216 @@
+"""The broker interface on Kafka: a topic and a consumer group for each queue.
+
+The producer is not idempotent, as consumers must bear duplicates anyway. It keeps no state but each topic's leaders,
+which it forgets at the first error, so a topic may be deleted and made again under it.
+"""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache, TTLCache
+from kafka import errors
+from kafka.protocol.admin import (
+    CreatePartitionsRequest,
+    CreateTopicsRequest,
+    DeleteGroupsRequest,
+    DeleteTopicsRequest,
+    DescribeClusterRequest,
+)
+from kafka.protocol.producer import ProduceRequest
+from kafka.record import MemoryRecordsBuilder
+
+from seckill.broker import kafka_offsets
+from seckill.broker.interface import Subscription
+from seckill.broker.kafka_cluster import Cluster, Topic, check, client_config
+from seckill.broker.kafka_offsets import Offsets, Unread
+from seckill.broker.kafka_subscription import KafkaSubscription
+from seckill.broker.names import queue_names
+from seckill.runtime.settings import Settings
+from seckill.runtime.stores import Address
+from seckill.sale.refusals import Unavailable
+
+PUBLISH_DEADLINE_S = 2
+READ_DEADLINE_S = 5
+PROVISION_DEADLINE_S = 10
+ROUTE_LIFETIME_S = 5
+MAX_REMEMBERED_TOPICS = 4096
+# Set on each topic, since a cluster's own defaults may discard records early.
+TOPIC_CONFIG = {
+    "cleanup.policy": "delete",
+    "retention.ms": str(30 * 24 * 3600 * 1000),
+    "retention.bytes": "-1",
+    "unclean.leader.election.enable": "false",
+}
+
+
+class KafkaBroker:
+    def __init__(self, address: Address, settings: Settings) -> None:
+        self._config = client_config(address, settings)
+        self._cluster = Cluster(self._config)
+        self._names = partial(queue_names, settings.prefix)
+        self._replicas = settings.kafka_replicas
+        self._routes: TTLCache[str, list[tuple[int, int]]] = TTLCache(MAX_REMEMBERED_TOPICS, ROUTE_LIFETIME_S)
+        self._drained: LRUCache[str, Offsets] = LRUCache(MAX_REMEMBERED_TOPICS)
+        self._draining: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def provision(self, queue: str, partitions: int) -> bool:
+        wanted = dict(zip(self._names(queue), (partitions, 1), strict=True))
+        wrote = False
+
+        async def attempt() -> None:
+            nonlocal wrote
+            topics = await self._cluster.describe(*wanted)
+            lacking = {name: n for name, n in wanted.items() if name not in topics or len(topics[name].partitions) < n}
+            if not lacking:
+                return
+            for name, count in lacking.items():
+                wrote |= await (self._grow(name, count) if name in topics else self._create(name, count))
+            raise errors.StaleMetadata(f"the topics of {queue} are not visible yet")
+
+        await self._cluster.persist(PROVISION_DEADLINE_S, attempt)
+        return wrote
+
+    async def remove(self, queue: str) -> None:
+        async def attempt() -> None:
+            if not (topics := await self._cluster.describe(*self._names(queue))):
+                return
+            if orders := topics.get(self._names(queue).orders):
+                # A group with members cannot be deleted. It loses its positions with the topic, and expires.
+                coordinator = await self._cluster.coordinator(orders.group)
+                await self._cluster.send(coordinator, DeleteGroupsRequest(groups_names=[orders.group]))
+            doomed = [DeleteTopicsRequest.DeleteTopicState(name=name) for name in topics]
+            response = await self._control(DeleteTopicsRequest(topics=doomed, timeout_ms=5000, min_version=6))
+            for result in response.responses:
+                check(result.error_code, f"deleting {result.name}")
+            raise errors.StaleMetadata(f"the topics of {queue} are still visible")
+
+        await self._cluster.persist(PROVISION_DEADLINE_S, attempt)
+
+    async def publish(self, queue: str, record: bytes) -> None:
+        await self._cluster.persist(PUBLISH_DEADLINE_S, partial(self._produce, self._names(queue).orders, record, ()))
+
+    async def publish_dead_letter(self, queue: str, record: bytes, *, reason: str, trace_id: str) -> None:
+        headers = [("reason", reason[:1000].encode(errors="replace")), ("trace-id", trace_id.encode())]
+        name = self._names(queue).dead_letters
+        await self._cluster.persist(PUBLISH_DEADLINE_S, partial(self._produce, name, record, headers))
+
+    @asynccontextmanager
+    async def subscribe(self, queue: str) -> AsyncIterator[Subscription]:
+        look_up = partial(
+            self._cluster.persist, READ_DEADLINE_S, partial(self._cluster.topic, self._names(queue).orders)
+        )
+        subscription = KafkaSubscription(self._config, await look_up(), look_up)
+        try:
+            await subscription.open()
+            yield subscription
+        finally:
+            await subscription.close()
+
+    async def backlog(self, queue: str) -> int:
+        unread = await self._cluster.persist(READ_DEADLINE_S, partial(self._unread, queue))
+        return sum(map(len, unread.ranges.values())) if unread else 0
+
+    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]]) -> None:
+        async with self._draining.setdefault(queue, asyncio.Lock()):
+            if not (unread := await self._cluster.persist(READ_DEADLINE_S, partial(self._unread, queue))):
+                return
+            ranges = unread.ranges
+            while ranges:
+                records, positions = await self._cluster.persist(
+                    READ_DEADLINE_S, partial(self._fetch, unread.topic, ranges)
+                )
+                await handle(records)
+                self._drained.setdefault(unread.topic.id, {}).update(positions)
+                ranges = {i: rest for i, r in ranges.items() if (rest := range(positions.get(i, r.start), r.stop))}
+                with suppress(Unavailable):
+                    await self._cluster.persist(1, partial(kafka_offsets.commit, self._cluster, unread, positions))
+
+    async def close(self) -> None:
+        await self._cluster.close()
+
+    async def _produce(self, name: str, record: bytes, headers: Sequence[tuple[str, bytes]]) -> None:
+        if not (routes := self._routes.get(name)):
+            partitions = (await self._cluster.topic(name)).partitions
+            routes = [(index, p.leader) for index, p in partitions.items() if p.leader != -1] or [(0, -1)]
+            self._routes[name] = routes
+        index, leader = random.choice(routes)
+        batch = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=0)
+        batch.append(None, None, record, list(headers))
+        batch.close()
+        data = ProduceRequest.TopicProduceData
+        request = ProduceRequest(
+            acks=-1,
+            timeout_ms=PUBLISH_DEADLINE_S * 1000,
+            topic_data=[
+                data(name=name, partition_data=[data.PartitionProduceData(index=index, records=batch.buffer())])
+            ],
+            max_version=9,
+        )
+        try:
+            response = await self._cluster.send(leader, request)
+            check(response.responses[0].partition_responses[0].error_code, name)
+        except BaseException:
+            self._routes.pop(name, None)
+            self._cluster.ask_another()
+            raise
+
+    async def _unread(self, queue: str) -> Unread | None:
+        """None if there is no such topic, on the controller's word: a broker may not have heard of a new one."""
+        name = self._names(queue).orders
+        if topic := (await self._cluster.describe(name)).get(name):
+            try:
+                return await kafka_offsets.find_unread(self._cluster, topic, dict(self._drained.get(topic.id, {})))
+            except BaseException:
+                self._cluster.ask_another()
+                raise
+        if await self._create(name, 1, validate_only=True):
+            return None
+        self._cluster.ask_another()
+        raise errors.StaleMetadata(f"the topic {name} is not visible yet")
+
+    async def _fetch(self, began_with: Topic, ranges: dict[int, range]) -> tuple[list[bytes], Offsets]:
+        topic = await self._cluster.topic(began_with.name)
+        if topic.id != began_with.id or not ranges.keys() <= topic.partitions.keys():
+            raise errors.InconsistentTopicIdError(f"the topic {topic.name} changed during a drain")
+        return await kafka_offsets.fetch(self._cluster, topic, ranges)
+
+    async def _create(self, name: str, partitions: int, *, validate_only: bool = False) -> bool:
+        """False if the topic exists."""
+        replicas = self._replicas or min(3, await self._cluster_size())
+        config = TOPIC_CONFIG | {"min.insync.replicas": str(min(2, replicas))}
+        new = CreateTopicsRequest.CreatableTopic
+        topic = new(
+            name=name,
+            num_partitions=partitions,
+            replication_factor=replicas,
+            configs=[new.CreatableTopicConfig(name=key, value=value) for key, value in config.items()],
+        )
+        request = CreateTopicsRequest(topics=[topic], timeout_ms=5000, validate_only=validate_only)
+        (result,) = (await self._control(request)).topics
+        if result.error_code == errors.TopicAlreadyExistsError.errno:
+            return False
+        hint = " (SECKILL_KAFKA_REPLICAS)" if result.error_code == errors.InvalidReplicationFactorError.errno else ""
+        check(result.error_code, f"creating {name}{hint}: {result.error_message}")
+        return True
+
+    async def _grow(self, name: str, partitions: int) -> bool:
+        topic = CreatePartitionsRequest.CreatePartitionsTopic(name=name, count=partitions, assignments=None)
+        (result,) = (await self._control(CreatePartitionsRequest(topics=[topic], timeout_ms=5000))).results
+        if result.error_code == errors.InvalidPartitionsError.errno:
+            return False
+        check(result.error_code, f"adding partitions to {name}: {result.error_message}")
+        return True
+
+    async def _cluster_size(self) -> int:
+        """Counts brokers that are down, which Kafka 4 reports, so that an outage cannot thin out a new topic."""
+        response = await self._cluster.ask_any(lambda: DescribeClusterRequest(include_fenced_brokers=True))
+        check(response.error_code, "describing the cluster")
+        return len(response.brokers)
+
+    async def _control(self, request: Any) -> Any:
+        return await self._cluster.send(self._cluster.controller, request)

@@ -1,0 +1,233 @@
+"""Awaitable requests to a Kafka cluster, over kafka-python's connections, protocol classes and one I/O thread.
+
+Its producer and admin client sit on the same layer, but do not fit a long-lived service: they hide why a connection
+failed, spin while a broker is down, ask about a deleted topic for ever, and keep a coordinator that has moved.
+"""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from kafka import errors
+from kafka.net import KafkaConnectionManager, NetworkSelector
+from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
+
+from seckill.runtime.settings import Settings
+from seckill.runtime.stores import Address, BadSetting, Cause, Store, host_and_port
+from seckill.sale.refusals import Unavailable
+
+T = TypeVar("T")
+Node = int | str
+
+KAFKA = Store("Kafka", "SECKILL_BROKER")
+CONNECT_TIMEOUT_S = 3
+REQUEST_TIMEOUT_S = 10
+# How long one broker may take over a question that any broker can answer, before another is asked as well.
+PATIENCE_S = 0.5
+RETRY_PAUSE_S = 0.05
+MAX_IN_FLIGHT = 2000
+
+
+@dataclass(frozen=True)
+class Partition:
+    leader: int
+    epoch: int
+    in_sync: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    id: str
+    partitions: dict[int, Partition]
+
+    @property
+    def group(self) -> str:
+        """With the id in its name, a position in a deleted topic can never pass for one in its successor."""
+        return f"{self.name}.{self.id}"
+
+    def by_leader(self) -> dict[int, list[int]]:
+        led: dict[int, list[int]] = {}
+        for index, partition in self.partitions.items():
+            led.setdefault(partition.leader, []).append(index)
+        return led
+
+
+def client_config(address: Address, settings: Settings) -> dict[str, Any]:
+    if bool(address.username) != bool(address.password):
+        raise BadSetting("Kafka needs both a user in SECKILL_BROKER_URL and a password, or neither.")
+    return {
+        "bootstrap_servers": [host_and_port(*host) for host in address.hosts],
+        "client_id": settings.prefix,
+        "security_protocol": ("SASL_" if address.username else "") + ("SSL" if address.tls else "PLAINTEXT"),
+        "ssl_context": address.tls.context() if address.tls else None,
+        "sasl_mechanism": settings.kafka_sasl_mechanism if address.username else None,
+        "sasl_plain_username": address.username,
+        "sasl_plain_password": address.password,
+        "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
+        "receive_message_max_bytes": 16 << 20,
+    }
+
+
+def check(code: int, subject: str) -> None:
+    if code:
+        raise errors.for_code(code)(subject)
+
+
+def failure(error: BaseException) -> Unavailable:
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        return KAFKA.failure(f"{error} (SECKILL_KAFKA_SASL_MECHANISM must match too)", Cause.LOGIN)
+    if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
+        return KAFKA.failure("the listener does not offer SECKILL_KAFKA_SASL_MECHANISM", Cause.LOGIN)
+    if isinstance(error, errors.AuthorizationError):
+        return KAFKA.failure(error, Cause.PERMISSION)
+    if "socket disconnected" in str(error):
+        return KAFKA.failure("the broker hung up, as it also does when its listener expects kafkas:// or a user")
+    return KAFKA.failure(error)
+
+
+class Cluster:
+    def __init__(self, config: dict[str, Any]) -> None:
+        # The library logs several errors for each attempt to connect. The same causes reach callers as Unavailable.
+        logging.getLogger("kafka").setLevel(logging.CRITICAL)
+        self._network = NetworkSelector(client_id=config["client_id"])
+        # Its own back-off would replace the cause of a failure with "not ready"; `persist` paces the attempts.
+        self._connections = KafkaConnectionManager(
+            self._network, **config, reconnect_backoff_ms=0, max_in_flight_requests_per_connection=MAX_IN_FLIGHT
+        )
+        self._seeds: list[Node] = [seed.node_id for seed in self._connections.cluster.bootstrap_brokers()]
+        self._brokers: list[Node] = []
+        self._responsive: Node | None = None
+        self.controller = -1
+        """Who takes administrative requests, as of the last `describe`."""
+        self._network.start()
+
+    async def persist(self, deadline_s: float, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeats an attempt while its errors are passing ones, and turns the last of them into Unavailable."""
+        last: Exception = errors.KafkaTimeoutError(f"no answer within {deadline_s:g} s")
+        pause_s = RETRY_PAUSE_S
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline_s):
+                while True:
+                    try:
+                        return await attempt()
+                    except (errors.KafkaError, OSError) as error:
+                        last = error
+                        if not isinstance(error, errors.RetriableError):
+                            break
+                    await asyncio.sleep(pause_s)
+                    pause_s = min(2 * pause_s, PATIENCE_S)
+        raise failure(last) from last
+
+    async def send(self, node: Node, request: Any) -> Any:
+        if node == -1:
+            raise errors.LeaderNotAvailableError("a partition has no leader")
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[Any] = loop.create_future()
+
+        def settle(outcome: Any) -> None:
+            if answer.done():
+                return
+            if not isinstance(outcome, Exception):
+                answer.set_result(outcome)
+            elif isinstance(outcome, errors.KafkaError):
+                answer.set_exception(outcome)
+            else:
+                answer.set_exception(errors.KafkaConnectionError(repr(outcome)))
+
+        def report(outcome: Any) -> None:
+            loop.call_soon_threadsafe(settle, outcome)
+
+        def on_io_thread() -> None:
+            try:
+                self._connection(node).send_request(request).add_both(report)
+            except errors.UnknownBrokerIdError:
+                report(errors.NodeNotReadyError(f"broker {node} is down"))
+            except Exception as error:
+                report(error)
+
+        if self._connections.closed:
+            raise KAFKA.failure("the client is closed")
+        self._network.call_soon_threadsafe(on_io_thread)
+        return await answer
+
+    def _connection(self, node: Node) -> Any:
+        connection = self._connections.get_connection(node, CONNECT_TIMEOUT_S * 1000, refresh_metadata_on_err=False)
+        if connection.initializing:
+            # The library puts no limit on a TLS handshake.
+            late = errors.KafkaConnectionError(f"no connection within {CONNECT_TIMEOUT_S} s")
+            self._network.call_later(CONNECT_TIMEOUT_S, lambda: connection.initializing and connection.close(late))
+        return connection
+
+    async def ask_any(self, request: Callable[[], Any]) -> Any:
+        """The first answer of any broker, so that a dead or frozen one costs a moment at most."""
+        nodes = random.sample(self._brokers, len(self._brokers)) + self._seeds
+        nodes.sort(key=lambda node: node != self._responsive)
+        asked: dict[asyncio.Future[Any], Node] = {}
+        failures: list[BaseException] = []
+        try:
+            while nodes or asked:
+                if nodes:
+                    asked[asyncio.ensure_future(self.send(nodes[0], request()))] = nodes[0]
+                    del nodes[0]
+                done, _ = await asyncio.wait(asked, timeout=PATIENCE_S, return_when=asyncio.FIRST_COMPLETED)
+                failures += [error for question in done if (error := question.exception())]
+                for question in done:
+                    node = asked.pop(question)
+                    if not question.exception():
+                        self._responsive = node if node in self._brokers else None
+                        return question.result()
+        finally:
+            for question in asked:
+                question.cancel()
+        # A refused login says more than a refused connection.
+        raise min(failures, key=lambda error: (isinstance(error, errors.RetriableError), str(error)))
+
+    async def describe(self, *names: str, node: Node | None = None) -> dict[str, Topic]:
+        """Those of the topics that the broker knows of."""
+
+        def request() -> Any:
+            topics = [MetadataRequest.MetadataRequestTopic(name=name) for name in names]
+            return MetadataRequest(topics=topics, allow_auto_topic_creation=False, min_version=10, max_version=12)
+
+        response = await (self.ask_any(request) if node is None else self.send(node, request()))
+        self._network.call_soon_threadsafe(lambda: self._connections.cluster.update_metadata(response))
+        self._brokers = [broker.node_id for broker in response.brokers]
+        self.controller = response.controller_id
+        found = {}
+        for topic in response.topics:
+            if topic.error_code != errors.UnknownTopicOrPartitionError.errno:
+                check(topic.error_code, topic.name)
+                partitions = {
+                    p.partition_index: Partition(p.leader_id, p.leader_epoch, frozenset(p.isr_nodes))
+                    for p in topic.partitions
+                }
+                found[topic.name] = Topic(topic.name, topic.topic_id.hex, partitions)
+        return found
+
+    async def topic(self, name: str, *, node: Node | None = None) -> Topic:
+        if topic := (await self.describe(name, node=node)).get(name):
+            return topic
+        # This broker may be the one that has fallen behind.
+        self.ask_another()
+        raise errors.UnknownTopicOrPartitionError(f"the topic {name} does not exist")
+
+    def ask_another(self) -> None:
+        self._responsive = None
+
+    async def coordinator(self, group: str) -> int:
+        response = await self.ask_any(lambda: FindCoordinatorRequest(key=group, key_type=0, max_version=3))
+        check(response.error_code, f"the group {group}")
+        return int(response.node_id)
+
+    async def close(self) -> None:
+        def shut() -> None:
+            self._network.run(self._connections.close)
+            self._network.close()
+
+        if not self._connections.closed:
+            await asyncio.to_thread(shut)

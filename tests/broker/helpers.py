@@ -1,0 +1,58 @@
+import asyncio
+
+import aio_pika
+from kafka import KafkaConsumer, TopicPartition
+
+from seckill.broker.names import queue_names
+from tests.support.waiting import eventually_async
+
+
+async def publish(broker, count, *, queue="drop", tag="r", size=0):
+    records = [f"{tag}{number}".encode().ljust(size) for number in range(count)]
+    for record in records:
+        await broker.publish(queue, record)
+    return records
+
+
+async def drained(broker, queue="drop"):
+    seen = []
+
+    async def handle(records):
+        seen.extend(records)
+
+    await broker.drain(queue, handle)
+    return sorted(seen)
+
+
+async def receive_all(subscription, records):
+    """Deliveries, not acknowledged, until they hold all of the records."""
+    deliveries, missing = [], set(records)
+    async with asyncio.timeout(60):
+        while missing:
+            if delivery := await subscription.receive():
+                deliveries.append(delivery)
+                missing -= set(delivery.records)
+    return deliveries
+
+
+async def until_empty(broker, queue="drop"):
+    async def is_empty():
+        return await broker.backlog(queue) == 0
+
+    await eventually_async(is_empty)
+
+
+async def dead_letters(url, prefix, queue="drop"):
+    """Each one's record and headers, read as an operator's own tools would."""
+    name = queue_names(prefix, queue).dead_letters
+    if url.startswith("kafka"):
+        with KafkaConsumer(bootstrap_servers=url, auto_offset_reset="earliest", consumer_timeout_ms=30_000) as consumer:
+            consumer.assign([partition := TopicPartition(name, 0)])
+            letters = [next(consumer) for _ in range(consumer.end_offsets([partition])[partition])]
+        return [
+            (bytes(letter.value), {key: bytes(text).decode() for key, text in letter.headers}) for letter in letters
+        ]
+    async with await aio_pika.connect(url) as connection:
+        dead = await (await connection.channel()).get_queue(name)
+        letters = [await dead.get() for _ in range(dead.declaration_result.message_count)]
+        return [(letter.body, {key: letter.headers[key] for key in ("reason", "trace-id")}) for letter in letters]
