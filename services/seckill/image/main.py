@@ -1,10 +1,59 @@
-"""The image process."""
+"""The image process: its gRPC service, the consumers of its two queues, and the sweep."""
 
+import sys
+from functools import partial
+
+from redis.asyncio import Redis
+
+from seckill.broker.consume import Consumer
+from seckill.broker.interface import Broker
+from seckill.broker.streams import StreamsBroker
+from seckill.image.editions import Editions
+from seckill.image.publisher import Publisher
+from seckill.image.purges import Purges
+from seckill.image.refreshes import Refreshes
+from seckill.image.render import configure_libvips
+from seckill.image.renderer import Renderer
+from seckill.image.renditions import Renditions
+from seckill.image.service import ImageService
+from seckill.image.storage import Storage
+from seckill.image.sweep import CHECK_EVERY_S, Sweep
 from seckill.runtime.process import Process
+from seckill.runtime.redis import connect_redis
 from seckill.runtime.rpc import serve_grpc
+from seckill.runtime.settings import Settings
+from seckill.v1.image_pb2_grpc import add_ImageServiceServicer_to_server
+
+
+def assemble(settings: Settings, storage: Storage, redis: Redis, broker: Broker) -> ImageService:
+    presets, max_bytes = settings.image_presets, settings.image_max_bytes
+    editions = Editions(storage, redis, settings.prefix)
+    renderer = Renderer(settings)
+    renditions = Renditions(storage, redis, editions, renderer, max_bytes)
+    purges = Purges(broker, storage, redis, editions, settings)
+    publisher = Publisher(storage, redis, editions, renderer, renditions, purges, presets, max_bytes)
+    refreshes = Refreshes(broker, redis, editions, publisher)
+    return ImageService(storage, editions, renditions, publisher, refreshes, presets)
 
 
 async def main(process: Process) -> None:
     process.require("redis_url", "image_store_url", "internal_token")
-    async with serve_grpc(process.settings, {}):
+    settings = process.settings
+    try:
+        storage = Storage(settings.image_store_url)
+    except ValueError as error:
+        sys.exit(f"SECKILL_IMAGE_STORE_URL: {error}")
+    configure_libvips()
+    redis = connect_redis(settings)
+    broker = StreamsBroker(redis, settings.prefix)
+    service = assemble(settings, storage, redis, broker)
+
+    refreshes, purges = service.refreshes, service.publisher.purges
+    for jobs in (refreshes, purges):
+        process.spawn(Consumer(broker, jobs.queue, jobs).run(process.stopping))
+    sweep = Sweep(storage, redis, refreshes, purges, settings.prefix)
+    process.every(CHECK_EVERY_S, sweep.run_if_due, "Looking for lost image jobs")
+    async with serve_grpc(settings, {"seckill.v1.ImageService": partial(add_ImageServiceServicer_to_server, service)}):
         await process.serve_until_stopped()
+    await process.end_background_work()
+    await redis.aclose()

@@ -375,12 +375,17 @@ class ImageJob(_message.Message):
     TICKET_FIELD_NUMBER: _builtins.int
     TRACE_ID_FIELD_NUMBER: _builtins.int
     SPAN_ID_FIELD_NUMBER: _builtins.int
+    EDITION_FIELD_NUMBER: _builtins.int
+    PUBLISHED_MS_FIELD_NUMBER: _builtins.int
     image: _builtins.str
     ticket: _builtins.int
     """A refresh's place in time, in microseconds by Redis's clock."""
     trace_id: _builtins.str
     """Of the request that caused the job. The span id is set only if that trace was sampled."""
     span_id: _builtins.str
+    edition: _builtins.int
+    """A purge covers the editions up to this number, which was published by this time."""
+    published_ms: _builtins.int
     def __init__(
         self,
         *,
@@ -388,10 +393,12 @@ class ImageJob(_message.Message):
         ticket: _builtins.int = ...,
         trace_id: _builtins.str = ...,
         span_id: _builtins.str = ...,
+        edition: _builtins.int = ...,
+        published_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "span_id", b"span_id", "ticket", b"ticket", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edition", b"edition", "image", b"image", "published_ms", b"published_ms", "span_id", b"span_id", "ticket", b"ticket", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

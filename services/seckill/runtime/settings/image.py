@@ -2,6 +2,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints
 
+# How long a gateway serves a rendition from memory without asking whether it is still the published one.
+GATEWAY_FRESH_S = 1.0
+
 
 class Preset(BaseModel):
     """`contain` fits the picture inside the box and never enlarges it; `cover` fills the box and crops the rest."""

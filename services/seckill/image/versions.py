@@ -1,0 +1,102 @@
+"""The names of things in storage. Only an original is ever overwritten with different content.
+
+    originals/IMAGE                       what the shop uploaded, or put there itself
+    sources/IMAGE/SOURCE                  a checked copy of an original, named by its digest
+    renditions/IMAGE/VERSION.EXTENSION    a version is a source's digest, a preset's digest and the preset's name
+    editions/IMAGE/EDITION                empty; the last in name order is the published one
+    purges/IMAGE/EDITION                  empty; the CDN has yet to hear of this edition
+
+Publishing is the creation of an edition's file, which is atomic in a folder and in S3 alike and needs no
+compare-and-swap. A slow publisher cannot overwrite a newer one: it writes other names, and its edition sorts earlier.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Self
+
+from seckill.runtime.settings.image import Preset
+from seckill.sale.refusals import Code, Refusal
+from seckill.v1.image_pb2 import IMAGE_FORMAT_JPEG, IMAGE_FORMAT_PNG, IMAGE_FORMAT_WEBP, ImageFormat
+
+# Raise it when render.py changes what a preset looks like, so that caches take the new renditions.
+RECIPE = 1
+EXTENSIONS = {IMAGE_FORMAT_JPEG: "jpeg", IMAGE_FORMAT_PNG: "png", IMAGE_FORMAT_WEBP: "webp"}
+
+is_image_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}").fullmatch
+is_version = re.compile(r"[0-9a-f]{32}").fullmatch
+_EDITION = re.compile(r"(\d{10})-(\d{20})-([0-9a-f]{24})-([0-9a-f]{8})-([0-9a-f]{16})")
+
+
+def check_image_name(image: str) -> None:
+    if not is_image_name(image):
+        rule = "1 to 128 letters, digits, dots, dashes and underscores, and starts with a letter or a digit"
+        raise Refusal(Code.BAD_REQUEST, f"An image's name has {rule}.")
+
+
+def source_digest(data: bytes) -> str:
+    return sha256(data).hexdigest()[:24]
+
+
+def stamp_of(entity_tag: str | None) -> str:
+    """Tells whether a stored original has changed, without reading it."""
+    return sha256((entity_tag or "").strip('"').encode()).hexdigest()[:16]
+
+
+def presets_digest(presets: Mapping[str, Preset]) -> str:
+    described = sorted((name, p.width, p.height, p.fit, p.quality) for name, p in presets.items())
+    return sha256(repr((RECIPE, described)).encode()).hexdigest()[:8]
+
+
+def version_of(source: str, preset_name: str, preset: Preset) -> str:
+    return source + presets_digest({preset_name: preset})
+
+
+def rendition_path(image: str, version: str, preset_name: str, image_format: ImageFormat.ValueType) -> str:
+    return f"renditions/{image}/{version}-{preset_name}.{EXTENSIONS[image_format]}"
+
+
+@dataclass(frozen=True, order=True)
+class Edition:
+    """One publication of an image. Editions compare as their names do."""
+
+    number: int
+    """One more than the last that its publisher saw, which keeps the order right even if Redis's clock steps back."""
+    fence: int
+    """Of the publisher's lease. It decides between publishers who saw the same last edition."""
+    source: str
+    presets: str
+    stamp: str
+
+    def __str__(self) -> str:
+        return f"{self.number:010}-{self.fence:020}-{self.source}-{self.presets}-{self.stamp}"
+
+    @classmethod
+    def parse(cls, name: str) -> Self | None:
+        parts = _EDITION.fullmatch(name)
+        return cls(int(parts[1]), int(parts[2]), parts[3], parts[4], parts[5]) if parts else None
+
+    def looks_like(self, other: Self) -> bool:
+        return (self.source, self.presets) == (other.source, other.presets)
+
+
+@dataclass(frozen=True)
+class Rendition:
+    image: str
+    source: str
+    preset_name: str
+    preset: Preset
+    format: ImageFormat.ValueType
+
+    @property
+    def version(self) -> str:
+        return version_of(self.source, self.preset_name, self.preset)
+
+    @property
+    def extension(self) -> str:
+        return EXTENSIONS[self.format]
+
+    @property
+    def path(self) -> str:
+        return rendition_path(self.image, self.version, self.preset_name, self.format)
