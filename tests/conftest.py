@@ -31,8 +31,10 @@ Functions
 """
 
 import os
+import shutil
 import signal
 import uuid
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -109,3 +111,26 @@ def postgresql_url(postgresql):
 @pytest.fixture(params=["mysql", "postgresql"])
 def database_url(request):
     return request.getfixturevalue(f"{request.param}_url")
+
+
+def _make_stack(tmp_path_factory):
+    from tests.support.stack import Stack
+
+    with ExitStack() as cleanup:
+
+        def make(path=None, **options):
+            path = path or tmp_path_factory.mktemp("stack")
+            cleanup.callback(shutil.rmtree, path / "data", ignore_errors=True)
+            return cleanup.enter_context(closing(Stack(path, **options)))
+
+        yield make
+
+
+make_stack = pytest.fixture(_make_stack, name="make_stack")
+make_module_stack = pytest.fixture(_make_stack, name="make_module_stack", scope="module")
+make_session_stack = pytest.fixture(_make_stack, name="make_session_stack", scope="session")
+
+
+@pytest.fixture(scope="session")
+def stack(make_session_stack):
+    return make_session_stack()

@@ -41,10 +41,10 @@ def free_port() -> int:
     raise StackError(f"There is no free port on {LOOPBACK}.")
 
 
-def write_private(path: Path, text: str) -> Path:
+def write_private(path: Path, text: str, *, drafts: Path | None = None) -> Path:
     """Replaces the file in one step, so that a reader never sees half of it."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.parent / f".{path.name}.{threading.get_native_id()}"
+    draft = (drafts or path.parent) / f".{path.name}.{threading.get_native_id()}"
     draft.touch(mode=0o600)
     draft.write_text(text)
     return draft.replace(path)
@@ -67,6 +67,10 @@ class Folder:
         self.hold = self.path / "hold"
         self.data = self.path / "data"
         self.state = self.path / "state"
+        self.kubeconfig = self.path / "kubeconfig"
+        self.targets = self.path / "targets.json"
+        self.lock = self.path / "supervisor.lock"
+        self.supervisor_pid = self.path / "supervisor.pid"
 
     def create(self) -> None:
         for folder in (self.path, self.pids, self.logs, self.hold, self.data, self.state):
@@ -85,10 +89,20 @@ class Folder:
                 write_private(path, make())
         return path.read_text()
 
-    def replace_taken_ports(self) -> None:
-        """Keeps each remembered port unless another program has taken it since. Call it while nothing runs."""
-        ports = {path: int(path.read_text()) for path in self.state.glob("*.port")}
+    def recall(self, name: str) -> str | None:
+        path = self.state / name
+        return path.read_text() if path.exists() else None
+
+    def forget_port(self, name: str) -> None:
+        if port := self.recall(f"{name}.port"):
+            (self.state / f"{name}.port").unlink()
+            _handed_out.discard(int(port))
+
+    def forget_taken_ports(self) -> list[int]:
+        """Gives up, and returns, the ports that another program has taken since. Call it while nothing runs."""
+        ports = {path.stem: int(path.read_text()) for path in self.state.glob("*.port")}
         _handed_out.update(ports.values())
-        for path, port in ports.items():
-            if not is_free(port):
-                path.unlink()
+        taken = {name: port for name, port in ports.items() if not is_free(port)}
+        for name in taken:
+            self.forget_port(name)
+        return sorted(taken.values())

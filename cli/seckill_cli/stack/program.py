@@ -114,17 +114,22 @@ class Program:
         data, draft = self.home / "data", self.home / "draft"
         if not data.exists():
             shutil.rmtree(draft, ignore_errors=True)
-            self.process = self._open(command(draft))
-            if self.process.wait():
-                raise self.failure("could not create its data")
+            self.run_once(command(draft), "could not create its data")
             draft.rename(data)
 
+    def run_once(self, command: Command, failure: str) -> None:
+        """Runs a step of preparation, which `stop` and `kill` end as they would the program."""
+        self.process = self._open(command)
+        with suppress(subprocess.TimeoutExpired):
+            if self.process.wait(READY_TIMEOUT_S) == 0:
+                return
+        self.kill()
+        raise self.failure(failure)
+
     def spawn(self) -> subprocess.Popen[bytes]:
-        self.folder.create()
-        self.home.mkdir(mode=0o700, exist_ok=True)
         self.prepare()
         self.process = self._open(self.command())
-        write_private(self.folder.pids / self.name, f"{self.process.pid}\n")
+        write_private(self.folder.pids / self.name, f"{self.process.pid}\n", drafts=self.home)
         return self.process
 
     def wait_ready(self) -> None:
@@ -178,6 +183,8 @@ class Program:
         return StackError("\n  ".join([f"{self.name} {what}. The end of {self.log}:", *tail]))
 
     def _open(self, command: Command) -> subprocess.Popen[bytes]:
+        self.folder.create()
+        self.home.mkdir(mode=0o700, exist_ok=True)
         with self.log.open("ab") as log:
             return subprocess.Popen(
                 command,

@@ -37,7 +37,7 @@ class Service(Program):
     def defaults(self) -> Mapping[str, object]:
         return {
             "host": LOOPBACK,
-            "port": self.port,
+            "port": None if self.role in ("worker", "operator", "migrate") else self.port,
             "admin_port": self.other_port("admin"),
             "shop_port": self.other_port("shop") if self.role == "gateway" else None,
         }
@@ -46,7 +46,7 @@ class Service(Program):
         return python_module(self.role)
 
     def environment(self) -> Mapping[str, str]:
-        return {**os.environ, **variables(self.options)}
+        return {name: value for name, value in {**os.environ, **variables(self.options)}.items() if value}
 
     def is_ready(self) -> bool:
         return http_ok(f"http://{self.admin_address}/readyz")

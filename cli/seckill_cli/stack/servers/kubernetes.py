@@ -78,7 +78,7 @@ class ApiServer(Program):
     def __init__(self, folder: Folder, name: str, config: Mapping[str, object] | None = None, *, etcd: Etcd) -> None:
         super().__init__(folder, name, config)
         self.etcd = etcd
-        self.kubeconfig = folder.path / "kubeconfig"
+        self.kubeconfig = folder.kubeconfig
 
     @property
     def url(self) -> str:
@@ -144,7 +144,7 @@ class GarbageCollector(Program):
 
     def defaults(self) -> Mapping[str, object]:
         return {
-            "kubeconfig": self.folder.path / "kubeconfig",
+            "kubeconfig": self.folder.kubeconfig,
             "controllers": "garbage-collector-controller",
             "leader-elect": "false",
             "secure-port": 0,

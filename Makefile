@@ -1,0 +1,67 @@
+# Needs only Python 3.11 or newer and make. Servers and other tools are installed on first use.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+TOOL := $(BIN)/python -m seckill_cli.stack.tools
+SECKILL_CHAOS_ROUNDS ?= 200
+
+.PHONY: help install dev demo test test-slow chaos e2e bench lint format generate constraints
+
+help: ## List these targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 13
+
+install: .venv/.installed ## Install Seckill; the command is then .venv/bin/seckill
+
+dev: .venv/.installed-dev ## Also install what the tests and checks need
+
+demo: install ## Run a sale of 1,000 units to 100,000 buyers; ARGS=--keep stays up
+	@$(BIN)/seckill demo $(ARGS)
+
+test: dev ## Run the tests against real servers; ARGS go to pytest
+	$(BIN)/pytest $(ARGS)
+
+test-slow: dev ## Run the tests that are too long for `make test`
+	$(BIN)/pytest -m slow $(ARGS)
+
+chaos: dev ## Run the long fault suite
+	SECKILL_CHAOS_ROUNDS=$(SECKILL_CHAOS_ROUNDS) $(BIN)/pytest tests/faults -m slow $(ARGS)
+
+e2e: dev ## Install the chart in a cluster with real pods, and test it
+	tests/e2e/run $(ARGS)
+
+bench: dev ## Run the benchmarks
+	$(BIN)/python -m bench $(ARGS)
+
+lint: dev ## Check style, types, layers, protos and generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	"$$($(TOOL) buf)" lint
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && OUT=$$fresh scripts/generate-protos && \
+	  diff -r -x __pycache__ -x __init__.py "$$fresh/seckill/v1" services/seckill/v1 || \
+	  { echo "The generated files are out of date: run make generate." >&2; exit 1; }
+
+format: dev ## Format the code
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+generate: dev ## Write the generated files again
+	scripts/generate-protos
+
+constraints: $(BIN)/uv ## Pin new dependencies in constraints.txt; ARGS=--upgrade renews every pin
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+	  --no-annotate --custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Seckill needs Python 3.11 or newer: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv==0.14.0
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/.installed

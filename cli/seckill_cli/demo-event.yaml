@@ -1,0 +1,1 @@
+../../examples/event.yaml

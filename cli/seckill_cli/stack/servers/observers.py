@@ -1,0 +1,90 @@
+"""Jaeger and Prometheus, for `seckill up --observe`. Config: flags."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from seckill_cli.stack.folder import LOOPBACK, write_private
+from seckill_cli.stack.program import Command, Program, flags, http_ok
+from seckill_cli.stack.tools import tool
+
+ALERT_RULES = Path(__file__).parent.with_name("alerts.yaml")
+
+
+class Jaeger(Program):
+    """conda-forge's build has the web UI but no OTLP, so spans reach it in Zipkin's format."""
+
+    tool_set = "jaeger"
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.address}"
+
+    @property
+    def exporter_variables(self) -> dict[str, str]:
+        return {
+            "OTEL_TRACES_EXPORTER": "zipkin_json",
+            "OTEL_EXPORTER_ZIPKIN_ENDPOINT": f"http://{self.options['collector.zipkin.host-port']}/api/v2/spans",
+        }
+
+    def defaults(self) -> Mapping[str, object]:
+        # Each of these would otherwise listen on a fixed port of every interface.
+        listeners = [
+            "admin.http.host-port",
+            "collector.grpc-server.host-port",
+            "collector.http-server.host-port",
+            "collector.zipkin.host-port",
+            "http-server.host-port",
+            "processor.jaeger-binary.server-host-port",
+            "processor.jaeger-compact.server-host-port",
+            "processor.zipkin-compact.server-host-port",
+            "query.grpc-server.host-port",
+        ]
+        return {
+            "query.http-server.host-port": self.address,
+            "memory.max-traces": 100_000,
+            **{flag: f"{LOOPBACK}:{self.other_port(flag)}" for flag in listeners},
+        }
+
+    def command(self) -> Command:
+        return [tool("jaeger-all-in-one"), *flags(self.options)]
+
+    def is_ready(self) -> bool:
+        return http_ok(f"http://{self.options['admin.http.host-port']}/")
+
+
+class Prometheus(Program):
+    """Scrapes whatever the folder's targets.json lists."""
+
+    tool_set = "prometheus"
+    alertmanager = ""
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.address}"
+
+    def defaults(self) -> Mapping[str, object]:
+        return {
+            "config.file": "prometheus.yaml",
+            "web.listen-address": self.address,
+            "web.external-url": self.url,
+            "storage.tsdb.retention.time": "2d",
+            "enable-feature": "exemplar-storage",
+        }
+
+    def prepare(self) -> None:
+        discovery = {"files": [str(self.folder.targets)], "refresh_interval": "5s"}
+        alertmanagers = [{"static_configs": [{"targets": [self.alertmanager]}]}] if self.alertmanager else []
+        config = {
+            "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
+            "scrape_configs": [{"job_name": "seckill", "file_sd_configs": [discovery]}],
+            "rule_files": [str(ALERT_RULES)] if ALERT_RULES.exists() else [],
+            "alerting": {"alertmanagers": alertmanagers},
+        }
+        write_private(self.home / "prometheus.yaml", json.dumps(config, indent=2))
+
+    def command(self) -> Command:
+        return [tool("prometheus"), *flags(self.options)]
+
+    def is_ready(self) -> bool:
+        return http_ok(f"{self.url}/-/ready")
