@@ -1,10 +1,37 @@
-"""Signed webhooks from the change feed."""
+"""Signed webhooks from the change feed: at least once, and in order for each order.
 
+All of their state is in SQL (outbox.py). One replica at a time sends (turns.py), holding no connection to the
+database while it waits for the receiver (sender.py, receiver.py).
+"""
+
+from prometheus_client import Gauge
+
+from seckill.order.events import now_ms
+from seckill.order.webhooks import outbox
+from seckill.order.webhooks.receiver import open_receiver
+from seckill.order.webhooks.sender import Sender
 from seckill.runtime.database import Database
 from seckill.runtime.process import Process
+
+MEASURE_EVERY_S = 5
+
+PENDING = Gauge("seckill_webhooks_pending", "Changes that the receiver has not taken yet. Every replica counts all.")
+LAG = Gauge("seckill_webhook_lag_seconds", "The age of the oldest change that the receiver has not taken yet.")
 
 
 def start_webhooks(process: Process, database: Database) -> None:
     if not process.settings.webhook_url:
         return
     process.require("webhook_secret")
+
+    async def send() -> None:
+        async with open_receiver(process.settings) as receiver:
+            await Sender(process.settings, database, receiver).run()
+
+    async def measure() -> None:
+        pending, oldest_ms = await database.transact(outbox.measure)
+        PENDING.set(pending)
+        LAG.set(max(0, now_ms() - oldest_ms) / 1000 if oldest_ms else 0)
+
+    process.spawn(send())
+    process.every(MEASURE_EVERY_S, measure, "Measuring the webhooks' lag")

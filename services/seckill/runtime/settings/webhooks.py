@@ -1,8 +1,6 @@
 import base64
-import binascii
-from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import BaseModel, Field, HttpUrl, SecretStr, field_validator
 
 MIN_WEBHOOK_KEY_BYTES = 24
 
@@ -11,16 +9,18 @@ class WebhookSettings(BaseModel):
     webhook_url: str = Field("", description="Where the change feed is posted. Empty sends no webhooks.")
     webhook_secret: SecretStr = Field(SecretStr(""), description="The whsec_ key that signs webhooks.")
     webhook_secret_previous: SecretStr = Field(SecretStr(""), description="Also signs, while the key rotates.")
-    webhook_concurrency: int = Field(16, ge=1, le=256, description="The most webhooks in flight, over all replicas.")
+    webhook_concurrency: int = Field(16, ge=2, le=256, description="The most webhooks in flight, over all replicas.")
     webhook_timeout_s: float = Field(15, gt=0, le=60, description="How long the receiver has to answer a webhook.")
     webhook_max_backoff_s: float = Field(300, gt=0, description="The longest wait before a webhook is tried again.")
 
     @field_validator("webhook_url")
     @classmethod
     def _is_http_url(cls, url: str) -> str:
-        parts = urlsplit(url := url.strip())
-        if url and not (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
-            raise ValueError("must be an http:// or https:// URL")
+        if url := url.strip():
+            try:
+                HttpUrl(url)
+            except ValueError:
+                raise ValueError("must be an http:// or https:// URL") from None
         return url
 
     @field_validator("webhook_secret", "webhook_secret_previous")
@@ -31,7 +31,7 @@ class WebhookSettings(BaseModel):
         encoded = text.removeprefix("whsec_").rstrip("=")
         try:
             key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-        except (binascii.Error, ValueError):
+        except ValueError:
             key = b""
         if text and len(key) < MIN_WEBHOOK_KEY_BYTES:
             raise ValueError(

@@ -1,0 +1,149 @@
+"""The changes that are owed to the shop, in SQL.
+
+A change moves from the feed to the outbox in the transaction that advances its event's cursor, and leaves the outbox
+once the receiver has taken it. Only an order's oldest row is ever due. Changes are taken only as fast as they are
+tried, so a backlog stays in the feed and is not copied. An order's id derives from its event, so it is key enough.
+"""
+
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+
+from seckill.order.events import AnyRow, now_ms
+from seckill.order.feed import read_changes
+from seckill.order.schema import events
+from seckill.order.webhooks.tables import FRESH, cursors, deliveries
+from seckill.order.webhooks.turns import Turn
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Change, Event
+
+PAGE = 250
+EVENTS_PER_EXCHANGE = 4
+
+
+@dataclass(frozen=True)
+class Delivery:
+    id: int
+    change: Change
+    failures: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    delivery: Delivery
+    retry_at_ms: int | None
+    """None if it was delivered."""
+
+
+@dataclass(frozen=True)
+class Work:
+    fresh: list[Delivery]
+    retries: list[Delivery]
+    took_changes: bool
+    turn_began: bool
+
+
+def exchange(
+    connection: Connection, turn: Turn, outcomes: Sequence[Outcome], *, skip: Collection[int], fresh: int, retries: int
+) -> Work | None:
+    """Stores outcomes, and returns up to so many due deliveries of each kind; None if another replica has the turn."""
+    if not turn.hold(connection):
+        return None
+    if turn.is_first:
+        _skip_finished_sales(connection)
+    _settle(connection, outcomes)
+    untried = deliveries.c.due_ms == FRESH
+    first_attempts = _due(connection, untried, skip, fresh)
+    if took_changes := len(first_attempts) < fresh and _take_changes(connection):
+        first_attempts = _due(connection, untried, skip, fresh)
+    further_attempts = _due(connection, deliveries.c.due_ms.between(FRESH + 1, now_ms()), skip, retries)
+    return Work(first_attempts, further_attempts, took_changes, turn.is_new)
+
+
+def hand_over(connection: Connection, turn: Turn, outcomes: Sequence[Outcome]) -> None:
+    if turn.give_up(connection):
+        _settle(connection, outcomes)
+
+
+def measure(connection: Connection) -> tuple[int, int | None]:
+    """How many changes are not delivered yet, and the time of the oldest."""
+    count, oldest_ms = connection.execute(select(func.count(), func.min(deliveries.c.changed_ms))).one()
+    times = [oldest_ms] if count else []
+    for feed in _feeds_with_news(connection):
+        count += feed.head - feed.taken
+        times += [change.order.updated_ms for change in read_changes(connection, feed.name, feed.taken, 1).changes]
+    return count, min(times, default=None)
+
+
+def _skip_finished_sales(connection: Connection) -> None:
+    """A shop that turns webhooks on must not be told to ship last year's orders."""
+    for row in connection.execute(
+        select(events.c.id, events.c.sequence, events.c.lifecycle, events.c.definition)
+    ).all():
+        if row.lifecycle != LIFECYCLE_ACTIVE or Event.FromString(row.definition).ends_ms <= now_ms():
+            _advance(connection, row.id, row.sequence)
+
+
+def _settle(connection: Connection, outcomes: Sequence[Outcome]) -> None:
+    """Safe to repeat, since a commit can fail without saying whether it took."""
+    if failed := [
+        {"row": outcome.delivery.id, "failures": outcome.delivery.failures + 1, "due_ms": outcome.retry_at_ms}
+        for outcome in outcomes
+        if outcome.retry_at_ms is not None
+    ]:
+        connection.execute(update(deliveries).where(deliveries.c.id == bindparam("row")), failed)
+    if delivered := [outcome.delivery for outcome in outcomes if outcome.retry_at_ms is None]:
+        connection.execute(delete(deliveries).where(deliveries.c.id.in_([delivery.id for delivery in delivered])))
+        if successors := _oldest_rows(connection, [delivery.change for delivery in delivered]).values():
+            waiting = deliveries.c.id.in_(successors) & deliveries.c.due_ms.is_(None)
+            connection.execute(update(deliveries).where(waiting).values(due_ms=FRESH))
+
+
+def _oldest_rows(connection: Connection, changes: Sequence[Change]) -> dict[str, int]:
+    """By order, for those of these changes' orders that have a row."""
+    query = (
+        select(deliveries.c.order_id, func.min(deliveries.c.id))
+        .where(deliveries.c.order_id.in_({change.order.id for change in changes}))
+        .group_by(deliveries.c.order_id)
+    )
+    return {order_id: row_id for order_id, row_id in connection.execute(query)}
+
+
+def _due(connection: Connection, condition: ColumnElement[bool], skip: Collection[int], limit: int) -> list[Delivery]:
+    query = (
+        select(deliveries.c.id, deliveries.c.payload, deliveries.c.failures)
+        .where(condition, deliveries.c.id.not_in(skip))
+        .order_by(deliveries.c.due_ms, deliveries.c.id)
+        .limit(limit)
+    )
+    return [Delivery(id, Change.FromString(payload), failures) for id, payload, failures in connection.execute(query)]
+
+
+def _feeds_with_news(connection: Connection) -> Sequence[AnyRow]:
+    taken = func.coalesce(cursors.c.sequence, 0)
+    query = select(events.c.id, events.c.name, events.c.sequence.label("head"), taken.label("taken"))
+    query = query.outerjoin_from(events, cursors, cursors.c.event_id == events.c.id)
+    return connection.execute(query.where(events.c.sequence > taken)).all()
+
+
+def _take_changes(connection: Connection) -> bool:
+    """Takes a page from each of a few events, so that one event's backlog does not hold up another's."""
+    feeds = _feeds_with_news(connection)
+    for feed in random.sample(feeds, min(len(feeds), EVENTS_PER_EXCHANGE)):
+        page = read_changes(connection, feed.name, feed.taken, PAGE)
+        blocked, rows = set(_oldest_rows(connection, page.changes)), []
+        for change in page.changes:
+            order = change.order
+            row = {"order_id": order.id, "payload": change.SerializeToString(), "changed_ms": order.updated_ms}
+            rows.append(row | {"failures": 0, "due_ms": None if order.id in blocked else FRESH})
+            blocked.add(order.id)
+        if rows:
+            connection.execute(insert(deliveries), rows)
+        _advance(connection, feed.id, page.next)
+    return bool(feeds)
+
+
+def _advance(connection: Connection, event_id: int, sequence: int) -> None:
+    if not connection.execute(update(cursors).where(cursors.c.event_id == event_id), {"sequence": sequence}).rowcount:
+        connection.execute(insert(cursors), {"event_id": event_id, "sequence": sequence})

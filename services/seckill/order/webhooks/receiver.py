@@ -1,0 +1,113 @@
+"""One attempt to hand one change to the shop, as Standard Webhooks describes it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import blake2b
+
+import aiohttp
+from opentelemetry import trace
+from opentelemetry.trace import SpanKind, StatusCode
+from standardwebhooks import Webhook
+from yarl import URL
+
+from seckill.runtime.settings import Settings
+from seckill.runtime.traces import new_span_id, new_trace_id, remote_span, tracer
+from seckill.sale.views import change_view, time_view, to_json
+from seckill.v1.sale_pb2 import Change
+
+# A short answer is read so that its connection can be used again. A longer one costs the connection.
+MAX_ANSWER_BYTES = 64 * 1024
+_OVERLOADED = {429, 502, 503, 504}
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    """Never holds the URL, which may carry a credential."""
+    receiver_is_down: bool = False
+    """As opposed to refusing this change."""
+    retry_after_s: float = 0
+
+
+def webhook_id(change: Change) -> str:
+    # The sequence alone would be used again for another change after a database restore.
+    identity = f"{change.order.event}/{change.sequence}/{change.order.id}/{change.order.updated_ms}"
+    return f"msg_{blake2b(identity.encode(), digest_size=16).hexdigest()}"
+
+
+class Receiver:
+    def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
+        self._url, self._session, self._timeout_s = URL(settings.webhook_url), session, settings.webhook_timeout_s
+        secrets = (settings.webhook_secret, settings.webhook_secret_previous)
+        self._keys = [Webhook(secret.get_secret_value()) for secret in secrets if secret]
+
+    async def deliver(self, change: Change) -> Failure | None:
+        trace_id = change.trace_id or new_trace_id()
+        cause = trace.set_span_in_context(remote_span(trace_id, change.span_id))
+        attributes = {
+            "http.request.method": "POST",
+            "server.address": self._url.host or "",
+            "server.port": self._url.port or 0,
+            "seckill.order.id": change.order.id,
+            "seckill.change.kind": change.kind,
+        }
+        with tracer.start_as_current_span("POST webhook", cause, SpanKind.CLIENT, attributes) as span:
+            parent = f"{span.get_span_context().span_id:016x}-01" if span.is_recording() else f"{new_span_id()}-00"
+            if failure := await self._post(change, traceparent=f"00-{trace_id}-{parent}"):
+                span.set_status(StatusCode.ERROR, failure.reason)
+            return failure
+
+    async def _post(self, change: Change, *, traceparent: str) -> Failure | None:
+        body = to_json(
+            {
+                "type": f"order.{change.kind}",
+                "timestamp": time_view(change.order.updated_ms),
+                "data": change_view(change),
+            }
+        )
+        message, now = webhook_id(change), datetime.now(UTC)
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": message,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": " ".join(key.sign(message, now, body.decode()) for key in self._keys),
+            "traceparent": traceparent,
+        }
+        try:
+            async with self._session.post(self._url, data=body, headers=headers, allow_redirects=False) as answer:
+                trace.get_current_span().set_attribute("http.response.status_code", answer.status)
+                with suppress(asyncio.IncompleteReadError, aiohttp.ClientError, TimeoutError):
+                    await answer.content.readexactly(MAX_ANSWER_BYTES)
+                return _judge(answer)
+        except aiohttp.ClientConnectorError as error:
+            return Failure(str(error), receiver_is_down=True)
+        except TimeoutError:
+            return Failure(f"no answer within {self._timeout_s:g} s")
+        except aiohttp.ClientError as error:
+            return Failure(type(error).__name__)
+
+
+def _judge(answer: aiohttp.ClientResponse) -> Failure | None:
+    if 200 <= answer.status < 300:
+        return None
+    wait = answer.headers.get("Retry-After", "")
+    return Failure(
+        f"HTTP {answer.status}" + (" (redirects are not followed)" if 300 <= answer.status < 400 else ""),
+        receiver_is_down=answer.status in _OVERLOADED,
+        retry_after_s=float(wait) if wait.isdecimal() else 0,
+    )
+
+
+@asynccontextmanager
+async def open_receiver(settings: Settings) -> AsyncIterator[Receiver]:
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=settings.webhook_concurrency),
+        timeout=aiohttp.ClientTimeout(total=settings.webhook_timeout_s),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"User-Agent": "Seckill"},
+        auto_decompress=False,
+    ) as session:
+        yield Receiver(settings, session)

@@ -1,0 +1,139 @@
+"""The loop that moves deliveries from the outbox to the receiver, and their outcomes back.
+
+First attempts and retries have a lane each, with its own connections, so that neither starves the other: orders that
+the receiver rejects or hangs on do not slow new ones, and a long backlog does not put a retry off.
+"""
+
+import asyncio
+import logging
+import random
+import secrets
+import time
+from contextlib import suppress
+
+from prometheus_client import Counter
+
+from seckill.order.webhooks import outbox
+from seckill.order.webhooks.outbox import Delivery, Outcome
+from seckill.order.webhooks.receiver import Failure, Receiver
+from seckill.order.webhooks.turns import TURN_S, Turn
+from seckill.runtime.database import Database
+from seckill.runtime.process import repeat
+from seckill.runtime.settings import Settings
+from seckill.sale.refusals import Unavailable
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.25
+FIRST_BACKOFF_S = 1
+# A connection rests after finding the receiver down, so that a backlog is not thrown at it as fast as it can refuse.
+REST_S = 1
+QUEUED_PER_CONNECTION = 16
+LOG_EVERY_S = 10
+FAREWELL_S = 2
+
+ATTEMPTS = Counter("seckill_webhook_attempts", "Webhooks posted, by outcome.", ["outcome"])
+DELIVERED, FAILED = ATTEMPTS.labels("delivered"), ATTEMPTS.labels("failed")
+
+
+def backoff_s(failures: int, *, asked_s: float, cap_s: float) -> float:
+    doubled = min(cap_s, FIRST_BACKOFF_S * 2.0 ** min(failures - 1, 60))
+    return min(cap_s, max(asked_s, doubled * random.uniform(0.5, 1)))
+
+
+class Lane:
+    def __init__(self, connections: int) -> None:
+        self.connections = connections
+        self.queue: asyncio.Queue[Delivery] = asyncio.Queue(connections * QUEUED_PER_CONNECTION)
+
+    @property
+    def room(self) -> int:
+        return self.queue.maxsize - self.queue.qsize()
+
+
+class Sender:
+    def __init__(self, settings: Settings, database: Database, receiver: Receiver) -> None:
+        self._database, self._receiver, self._cap_s = database, receiver, settings.webhook_max_backoff_s
+        for_retries = max(1, settings.webhook_concurrency // 4)
+        self._fresh, self._retries = Lane(settings.webhook_concurrency - for_retries), Lane(for_retries)
+        self._turn = Turn(secrets.token_hex(16))
+        self._send_until = 0.0
+        self._in_hand: set[int] = set()
+        """Queued, in flight, or with an outcome that is not yet stored."""
+        self._outcomes: list[Outcome] = []
+        self._running_low = asyncio.Event()
+        self._quiet_until = 0.0
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for lane in (self._fresh, self._retries):
+                    for _ in range(lane.connections):
+                        tasks.create_task(self._work(lane))
+                tasks.create_task(repeat(0, self._step, "Reading the webhook outbox"))
+        finally:
+            # Otherwise the next sender waits for the turn to lapse, and repeats the last few webhooks.
+            with suppress(Unavailable, TimeoutError):
+                async with asyncio.timeout(FAREWELL_S):
+                    await self._database.transact(outbox.hand_over, self._turn, self._outcomes)
+
+    async def _step(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._running_low.wait(), POLL_S)
+        self._running_low.clear()
+        asked, outcomes = time.monotonic(), self._outcomes[:]
+        settled = {outcome.delivery.id for outcome in outcomes}
+        work = await self._database.transact(
+            outbox.exchange,
+            self._turn,
+            outcomes,
+            skip=self._in_hand - settled,
+            fresh=self._fresh.room,
+            retries=self._retries.room,
+        )
+        del self._outcomes[: len(outcomes)]
+        self._in_hand -= settled
+        if work is None or work.turn_began:
+            self._forget_queued()  # another replica may have sent them, and later changes of their orders
+        if work is None:
+            self._send_until = 0
+            return
+        self._send_until = asked + TURN_S / 2
+        for lane, deliveries in ((self._fresh, work.fresh), (self._retries, work.retries)):
+            for delivery in deliveries:
+                self._in_hand.add(delivery.id)
+                lane.queue.put_nowait(delivery)
+        if work.took_changes and not work.fresh:
+            self._running_low.set()  # they all wait behind earlier changes, and the next ones may not
+
+    def _forget_queued(self) -> None:
+        for lane in (self._fresh, self._retries):
+            while not lane.queue.empty():
+                self._in_hand.discard(lane.queue.get_nowait().id)
+
+    async def _work(self, lane: Lane) -> None:
+        while True:
+            delivery = await lane.queue.get()
+            if time.monotonic() >= self._send_until:
+                self._in_hand.discard(delivery.id)
+                continue
+            failure = await self._receiver.deliver(delivery.change)
+            (FAILED if failure else DELIVERED).inc()
+            self._outcomes.append(Outcome(delivery, self._plan_retry(delivery, failure) if failure else None))
+            if lane.queue.qsize() <= lane.queue.maxsize // 4:
+                self._running_low.set()
+            if failure and failure.receiver_is_down:
+                await asyncio.sleep(min(REST_S, self._cap_s))
+
+    def _plan_retry(self, delivery: Delivery, failure: Failure) -> int:
+        wait_s = backoff_s(delivery.failures + 1, asked_s=failure.retry_after_s, cap_s=self._cap_s)
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + LOG_EVERY_S
+            order = delivery.change.order
+            log.warning(
+                "A webhook to SECKILL_WEBHOOK_URL failed and will be retried in %.0f s: %s",
+                wait_s,
+                failure.reason,
+                extra={"event": order.event, "order": order.id, "failures": delivery.failures + 1},
+            )
+        return int((time.time() + wait_s) * 1000)
