@@ -8,7 +8,7 @@ from shlex import quote
 
 from seckill_cli.stack.folder import Folder, write_private
 from seckill_cli.stack.options import ROLES, Options
-from seckill_cli.stack.program import Program
+from seckill_cli.stack.program import Command, Program
 from seckill_cli.stack.servers.brokers import Kafka, RabbitMQ
 from seckill_cli.stack.servers.databases import MySQL, PostgreSQL
 from seckill_cli.stack.servers.kubernetes import NAMESPACE, ApiServer, Etcd, GarbageCollector
@@ -46,7 +46,7 @@ class Migrate(Service, Step):
 
 class ApplyCrd(Step):
     def run(self) -> None:
-        kubectl = [tool("kubectl"), "--kubeconfig", self.folder.kubeconfig, "--cache-dir", self.home]
+        kubectl: Command = [tool("kubectl"), "--kubeconfig", self.folder.kubeconfig, "--cache-dir", self.home]
         crd = str(files("seckill_operator") / "seckillevents.yaml")
         self.run_once(
             [*kubectl, "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", crd], "failed"
@@ -66,6 +66,8 @@ class Plan:
             ]
             for role in ROLES
         }
+        self._tracing: dict[str, str] = {}
+        self._addresses = {"jaeger_url": "", "prometheus_url": ""}
         self._add_kubernetes()
         self._add_stores(options)
         self._add_observers(options)
@@ -83,7 +85,7 @@ class Plan:
                 addresses[f"{service.name.replace('-', '_')}_metrics_url"] = f"http://{service.admin_address}/metrics"
         for number, replica in enumerate(self.services["gateway"][1:], 2):
             addresses |= {f"url_{number}": replica.url, f"shop_url_{number}": replica.shop_url}
-        return variables({**self.settings, **addresses, "stack_dir": self.folder.path})
+        return variables({**self.settings, **self._addresses, **addresses, "stack_dir": self.folder.path})
 
     def write_files(self) -> None:
         programs = self.folder.path / "bin"
@@ -125,16 +127,14 @@ class Plan:
         if "database" in self.parts:
             self.settings["database_tls"] = ""
         scheme, _, rest = str(self.settings["broker_url"]).partition("://")
-        self.settings["kafka_brokers"] = rest.rpartition("@")[2] if scheme.startswith("kafka") else ""
+        self._addresses["kafka_brokers"] = rest.rpartition("@")[2] if scheme.startswith("kafka") else ""
 
     def _add_observers(self, options: Options) -> None:
-        self._tracing: dict[str, str] = {}
-        self.settings |= {"jaeger_url": "", "prometheus_url": ""}
         if options.observe:
             jaeger, prometheus = Jaeger(self.folder, "jaeger"), Prometheus(self.folder, "prometheus")
             prometheus.alertmanager = options.alertmanager
             self.parts |= {"jaeger": [jaeger], "prometheus": [prometheus]}
-            self.settings |= {"jaeger_url": jaeger.url, "prometheus_url": prometheus.url}
+            self._addresses |= {"jaeger_url": jaeger.url, "prometheus_url": prometheus.url}
             self._tracing = jaeger.exporter_variables
 
     def _add_services(self) -> None:

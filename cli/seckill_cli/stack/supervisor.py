@@ -5,6 +5,7 @@ its end, which stops the stack: so a launcher that dies, however it dies, leaves
 carries JSON pairs of a kind (starting, started, note, ready, error) and a text.
 """
 
+import io
 import json
 import logging
 import os
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
 
 
 def report(kind: str, text: str = "") -> None:
-    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as launcher:
-        launcher.write(json.dumps([kind, text]).encode() + b"\n")
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), json.dumps([kind, text]).encode() + b"\n")
 
 
 class Supervisor:
@@ -133,7 +134,7 @@ def main() -> None:
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
-    launcher = open(sys.stdin.fileno(), "rb", buffering=0)  # noqa: SIM115  Unbuffered, so it has no lock to hold at exit.
+    launcher = io.FileIO(sys.stdin.fileno())  # Unbuffered, so it has no lock to hold at exit.
     options = Options(**json.loads(launcher.readline()))
 
     def follow_launcher() -> None:

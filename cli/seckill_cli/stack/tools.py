@@ -94,10 +94,10 @@ async def _install_packages(name: str, prefix: Path) -> None:
 def _install_jars(lines: list[str], prefix: Path) -> None:
     if not lines:
         return
-    import jgo
+    from jgo.maven import MavenContext
 
     downloads = prefix / "downloads"
-    maven = jgo.MavenContext(repo_cache=downloads, timeout=30)
+    maven = MavenContext(repo_cache=downloads, timeout=30)
     (prefix / "jars").mkdir(parents=True)
 
     def fetch(line: str) -> None:

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from kubernetes import client, config
-from kubernetes.watch.watch import iter_resp_lines
 
 from seckill_cli.stack.folder import Folder
 from seckill_cli.stack.keeper import Keeper, stop_together
@@ -52,7 +51,8 @@ class Workers:
         self, folder: Folder, settings: Mapping[str, object], on_change: Callable[[list[Service]], None]
     ) -> None:
         self._folder, self._settings, self._on_change = folder, settings, on_change
-        self._api = client.AppsV1Api(config.new_client_from_config(str(folder.kubeconfig)))
+        # Its replies are read as plain JSON, which its annotations do not cover.
+        self._api: Any = client.AppsV1Api(config.new_client_from_config(str(folder.kubeconfig)))  # type: ignore[no-untyped-call]
         self._deployments: dict[str, Json] = {}
         self._running: dict[str, tuple[Json, Service, Keeper]] = {}
         self._changed = threading.Event()
@@ -88,7 +88,7 @@ class Workers:
         events = request(
             **query, watch=True, resource_version=since, timeout_seconds=WATCH_S, _request_timeout=WATCH_S + 10
         )
-        for event in map(json.loads, filter(None, iter_resp_lines(events))):
+        for event in map(json.loads, events):
             if event["type"] == "ERROR":
                 raise ConnectionError(event["object"].get("message"))
             name = event["object"]["metadata"]["name"]

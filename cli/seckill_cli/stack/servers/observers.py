@@ -1,6 +1,7 @@
 """Jaeger and Prometheus, for `seckill up --observe`. Config: flags."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -48,6 +49,9 @@ class Jaeger(Program):
 
     def command(self) -> Command:
         return [tool("jaeger-all-in-one"), *flags(self.options)]
+
+    def environment(self) -> Mapping[str, str]:
+        return {**os.environ, "JAEGER_DISABLED": "true"}  # Or it sends traces of itself to whatever has port 6831.
 
     def is_ready(self) -> bool:
         return http_ok(f"http://{self.options['admin.http.host-port']}/")

@@ -1,0 +1,110 @@
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from seckill_cli.stack.control import down
+from seckill_cli.stack.folder import Folder, StackError
+from seckill_cli.stack.keeper import Keeper
+from seckill_cli.stack.leftovers import members
+from seckill_cli.stack.program import Program
+from tests.support.waiting import eventually
+
+
+class Shell(Program):
+    def command(self):
+        return ["sh", "-c", self.config.get("script", "touch ready; exec sleep 300")]
+
+    def is_ready(self):
+        return (self.home / "ready").exists()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = Folder(tmp_path / "a stack")
+    folder.create()
+    folder.lock.touch()
+    yield folder
+    down(folder.path)
+
+
+@pytest.fixture
+def keep(folder):
+    keepers = []
+    yield lambda **config: keepers.append(Keeper(Shell(folder, "shell", config))) or keepers[-1]
+    for keeper in keepers:
+        keeper.stop()
+
+
+def recorded_pid(folder):
+    return int((folder.pids / "shell").read_text())
+
+
+def test_a_killed_program_is_replaced_and_its_new_id_recorded(folder, keep):
+    keep().first_start.result()
+    for _ in range(5):
+        killed = recorded_pid(folder)
+        os.kill(killed, signal.SIGKILL)
+        eventually(lambda killed=killed: recorded_pid(folder) != killed, interval_s=0.01)
+    assert [process.pid for process in members(folder)] == [recorded_pid(folder)]
+
+
+def test_a_held_program_stays_down_until_the_file_is_removed(folder, keep):
+    keeper = keep()
+    keeper.first_start.result()
+    (folder.hold / "shell").touch()
+    os.kill(recorded_pid(folder), signal.SIGKILL)
+    eventually(lambda: not (folder.pids / "shell").exists())
+    assert not members(folder)
+    (folder.hold / "shell").unlink()
+    eventually(lambda: keeper.is_ready)
+
+
+def test_a_failed_start_shows_the_end_of_the_log(keep):
+    with pytest.raises(StackError, match=r"(?s)shell exited.*shell\.log.*no such setting"):
+        keep(script="echo no such setting; exit 3").first_start.result()
+
+
+def test_a_suspended_program_is_ended(folder, keep):
+    keeper = keep()
+    keeper.first_start.result()
+    os.kill(recorded_pid(folder), signal.SIGSTOP)
+    keeper.stop()
+    assert not members(folder)
+    assert not list(folder.pids.iterdir())
+
+
+def test_down_ends_programs_that_have_no_supervisor_and_their_children(folder):
+    shell = Shell(folder, "shell", {"script": "env -i sleep 300 & touch ready; wait"}).start()
+    (child,) = psutil.Process(shell.process.pid).children()
+    shell.send(signal.SIGSTOP)
+    assert down(folder.path)
+    assert not shell.is_running
+    assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+    assert not down(folder.path)
+
+
+def test_down_spares_a_stranger_whose_id_is_in_a_stale_file(folder, tmp_path):
+    neighbour = Shell(Folder(tmp_path / "a stack too"), "shell").start()
+    stranger = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, cwd=folder.path)
+    try:
+        (folder.pids / "redis").write_text(f"{neighbour.process.pid}\n")
+        folder.supervisor_pid.write_text(f"{stranger.pid}\n")
+        assert not down(folder.path)
+        assert neighbour.is_running
+        assert stranger.poll() is None
+    finally:
+        neighbour.kill()
+        stranger.communicate(b"\n")
+
+
+def test_data_whose_creation_failed_is_created_afresh(folder):
+    shell = Shell(folder, "shell")
+    with pytest.raises(StackError, match="could not create its data"):
+        shell.create_data(lambda draft: ["sh", "-c", 'mkdir "$0"; touch "$0/half"; exit 1', draft])
+    shell.create_data(lambda draft: ["sh", "-c", 'mkdir "$0"; touch "$0/whole"', draft])
+    shell.create_data(lambda draft: ["false"])
+    assert [path.name for path in (shell.home / "data").iterdir()] == ["whole"]
