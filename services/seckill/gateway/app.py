@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 
 from seckill.gateway.cors import Cors
+from seckill.gateway.orders import BuyersOrders
 from seckill.gateway.router import Router
+from seckill.gateway.tokens import BuyerTokens
 from seckill.runtime.process import Process
 from seckill.runtime.rpc import Downstream, shop_tokens
 
@@ -16,8 +18,10 @@ async def _no_product(_: str) -> object:
 
 class Gateway:
     def __init__(self, process: Process) -> None:
+        """Raises ValueError for settings that cannot work."""
         self.process = process
         self.settings = settings = process.settings
+        self.tokens = BuyerTokens(settings)
         self.buyers = Router("buyers", cors=Cors(settings.cors_origins) if settings.cors_origins else None)
         self.shop = Router("shop", tokens=shop_tokens(settings))
         self.inventory = Downstream("inventory", settings.inventory_target, settings)
@@ -25,6 +29,7 @@ class Gateway:
         # The order process serves the catalog too, but a slow catalog must not open the ledger's breaker.
         self.catalog = Downstream("catalog", settings.order_target, settings)
         self.image = Downstream("image", settings.image_target, settings) if settings.image_target else None
+        self.orders = BuyersOrders(self.inventory, self.order)
         self.describe_product: Callable[[str], Awaitable[object]] = _no_product
         """A product as the event page embeds it, or None. The products' routes replace it."""
 

@@ -24,6 +24,8 @@ async def main(process: Process) -> None:
         sys.exit(str(mistake))
     async with aclosing(gateway):
         gateway.mount_routes()
+        if gateway.tokens.jwks:
+            process.spawn(gateway.tokens.jwks.run())
         process.every(1, partial(end_slow_bodies, settings.body_timeout_s), "Ending slow requests")
         # Requests in flight are many and free themselves, so frequent collections would only walk over them.
         gc.freeze()

@@ -20,6 +20,7 @@ from seckill.gateway.requests import Endpoint, Request
 from seckill.gateway.responses import UNAVAILABLE, Download, Response, problem, refused
 from seckill.runtime.rpc import is_credential
 from seckill.runtime.traces import budget, new_span_id, remote_span
+from seckill.sale.ids import is_event_name
 from seckill.sale.refusals import Code, Refusal
 
 log = logging.getLogger(__name__)
@@ -43,11 +44,11 @@ class Handshake(Protocol):
     def close(self, status: int | None = None) -> None: ...
 
 
-Handler = Callable[[Request], Awaitable[Response | Download]]
+Handler = Callable[[Request], Awaitable[Response | Download | Literal[True]]]
 Quick = Callable[[Request], Response | Literal[True] | None]
 SocketHandler = Callable[[Handshake, dict[str, str]], Awaitable[None]]
 
-_NO_ROUTE = problem(Code.NOT_FOUND, "There is no such route.")
+_NO_ROUTE = problem(Code.NOT_FOUND, "There is nothing at this path.")
 _NO_SHOP_TOKEN = problem(Code.UNAUTHENTICATED, "Send the header 'Authorization: Bearer SHOP_TOKEN'.")
 
 
@@ -78,7 +79,7 @@ class Router:
         """Decorates the handler of a pattern like /v1/products/{product}. A handler says no by raising Refusal.
 
         `quick` is tried first, on the server's thread, so it must neither wait nor touch the event loop. It returns
-        the answer, or None to leave the request to the handler.
+        the answer, or None to leave the request to the handler. Either returns True if it will call `send` itself.
         """
 
         def register(handler: Handler) -> Handler:
@@ -88,7 +89,7 @@ class Router:
         return register
 
     def direct(self, method: str, pattern: str, quick: Quick) -> None:
-        """A route with no task at all. Its handler returns the answer, or True if it will call `send` itself."""
+        """A route whose `quick` handler always answers."""
         self._add(method, pattern, quick)
 
     def websocket(self, pattern: str) -> Callable[[SocketHandler], SocketHandler]:
@@ -139,7 +140,7 @@ class Router:
     def _search(self, text: str) -> tuple[_Path | None, dict[str, str]]:
         if len(text) < MAX_PATH_LENGTH:
             for path in self._paths.values():
-                if found := path.match(text):
+                if (found := path.match(text)) and is_event_name(found.groupdict().get("event", "none")):
                     return path, found.groupdict()
         return None, {}
 
@@ -177,6 +178,8 @@ class Router:
                     answer = await handler(request)
             else:
                 answer = await handler(request)
+            if answer is True:
+                return
             if isinstance(answer, Download):
                 await _stream(request, answer, span_id)
                 return

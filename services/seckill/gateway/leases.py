@@ -1,0 +1,66 @@
+"""Sold-out leases: leave from inventory to refuse, for a moment, every key that cannot belong to an order.
+
+The event loop writes and the server's thread reads. A lease takes effect in one assignment, after its keys are in.
+"""
+
+from cachetools import FIFOCache
+from rbloom import Bloom
+
+from seckill.sale.ids import KEY_HASH_LENGTH, key_hash
+from seckill.v1.inventory_pb2 import KeyLogPosition, SoldOutLease
+
+MAX_KEYS = 500_000
+MAX_BYTES = 32 << 20
+FALSE_POSITIVES = 0.005
+RENEW_AFTER = 0.6
+"""The part of a lease that passes before a purchase is let through to fetch the next one."""
+RENEW_EVERY_S = 0.02
+
+
+class KeyLog:
+    """The keys of an event's orders under one epoch, and the lease that rests on them."""
+
+    def __init__(self, position: KeyLogPosition) -> None:
+        self.position = position
+        self.capacity = min(MAX_KEYS, max(10_000, 4 * position.count))
+        self.keys = Bloom(self.capacity, FALSE_POSITIVES)
+        self.lease: tuple[frozenset[str], float] = (frozenset(), 0.0)
+        self.renew_at = 0.0
+
+
+class Leases:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._logs: FIFOCache[str, KeyLog] = FIFOCache(max_bytes, lambda log: log.keys.size_in_bits // 8)
+
+    def is_sold_out(self, event: str, sku: str, key: str, now: float) -> bool:
+        """False means only that inventory must decide."""
+        if event not in self._logs:
+            return False
+        try:
+            log = self._logs[event]
+        except KeyError:  # evicted by the other thread
+            return False
+        skus, until = log.lease
+        if now >= until or sku not in skus:
+            return False
+        if now >= log.renew_at:
+            log.renew_at = now + RENEW_EVERY_S  # this one may never arrive: its token is yet to be checked
+            return False
+        return key_hash(key) not in log.keys
+
+    def known(self, event: str) -> KeyLog | None:
+        """What the next request builds on. An overfull filter is given up, to be fetched again into a larger one."""
+        log = self._logs.get(event)
+        return log if log and min(log.position.count, MAX_KEYS) <= log.capacity else None
+
+    def grant(self, event: str, known: KeyLog | None, lease: SoldOutLease, asked_at: float) -> None:
+        log = known if known and known.position.epoch == lease.position.epoch else KeyLog(lease.position)
+        hashes = lease.key_hashes
+        log.keys.update(hashes[at : at + KEY_HASH_LENGTH] for at in range(0, len(hashes), KEY_HASH_LENGTH))
+        # A copy, since a part of a message keeps the whole of it in memory.
+        log.position = KeyLogPosition(epoch=lease.position.epoch, count=lease.position.count)
+        duration_s = lease.duration_ms / 1000
+        log.lease = (frozenset(lease.skus), asked_at + duration_s)
+        log.renew_at = asked_at + duration_s * RENEW_AFTER
+        if self._logs.get(event) is not log:
+            self._logs[event] = log

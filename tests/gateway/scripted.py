@@ -1,0 +1,119 @@
+"""A real gateway process in front of scripted services, for answers and timings that real ones give only by chance."""
+
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import urllib3
+from joserfc import jwk, jwt
+from prometheus_client.parser import text_string_to_metric_families
+
+from seckill.sale import ids
+from seckill.v1 import inventory_pb2 as gate
+from seckill.v1 import inventory_pb2_grpc, order_pb2, order_pb2_grpc
+
+SECRET = "current-" * 4
+SHOP_TOKEN = "shop-token"
+
+
+def token(buyer="ann", *, key=None, header=None, **claims):
+    claims = {"sub": buyer, "aud": "seckill", "exp": int(time.time()) + 600, **claims}
+    header = header or {"alg": "HS256"}
+    claims = {name: value for name, value in claims.items() if value is not None}
+    return jwt.encode(header, claims, key or jwk.OctKey.import_key(SECRET), algorithms=[header["alg"]])
+
+
+def answer_all(request, outcome=gate.OUTCOME_ACCEPTED, **fields):
+    return gate.PurchaseResponse(
+        outcomes=[outcome] * len(request.attempts),
+        order_ids=[ids.order_id(request.event, attempt.buyer, attempt.key) for attempt in request.attempts],
+        accepted_ms=1_800_000_000_000,
+        **fields,
+    )
+
+
+def refuse(context, code, detail):
+    context.set_trailing_metadata((("seckill-code", code),))
+    context.abort(grpc.StatusCode.FAILED_PRECONDITION, detail)
+
+
+class Services(inventory_pb2_grpc.InventoryServiceServicer, order_pb2_grpc.OrderServiceServicer):
+    """Accepts everything and knows no order, until a test replaces `decide` or adds to `script`."""
+
+    def __init__(self):
+        self.reset()
+        self.open_streams = 0
+        self.server = grpc.server(ThreadPoolExecutor(32))
+        for method in ("FindOrders", "GetSale", "LookUpOrders", "CancelOrder", "ExportOrders", "ListOrders"):
+            setattr(self, method, lambda request, context, method=method: self.script[method](request, context))
+        inventory_pb2_grpc.add_InventoryServiceServicer_to_server(self, self.server)
+        order_pb2_grpc.add_OrderServiceServicer_to_server(self, self.server)
+        self.address = f"127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
+        self.server.start()
+
+    def reset(self):
+        self.batches = []
+        self.decide = answer_all
+        self.script = {
+            "FindOrders": lambda *_: gate.FindOrdersResponse(),
+            "LookUpOrders": lambda *_: order_pb2.LookUpOrdersResponse(),
+        }
+
+    @property
+    def attempts(self):
+        return [attempt for batch in self.batches for attempt in batch.attempts]
+
+    def PurchaseStream(self, requests, context):
+        self.open_streams += 1
+        try:
+            for request in requests:
+                self.batches.append(request.purchase)
+                yield gate.PurchaseStreamResponse(purchase=self.decide(request.purchase))
+        finally:
+            self.open_streams -= 1
+
+
+class Client:
+    def __init__(self, servers, services, *, wait=True, **settings):
+        usual = {
+            "inventory_target": services.address,
+            "order_target": services.address,
+            "internal_token": "internal-token",
+            "shop_token": SHOP_TOKEN,
+            "buyer_secret": SECRET,
+        }
+        self.service = servers.service("gateway", wait=wait, **usual | settings)
+        self.http = urllib3.PoolManager(maxsize=64, retries=False, timeout=30)
+
+    def request(self, method, path, **options):
+        return self.http.request(method, self.service.url + path, **options)
+
+    def get(self, path, buyer="ann"):
+        return self.request("GET", path, headers={"Authorization": f"Bearer {token(buyer)}"})
+
+    def shop(self, method, path, credential=SHOP_TOKEN, **options):
+        headers = {"Authorization": f"Bearer {credential}"}
+        return self.http.request(method, self.service.shop_url + path, headers=headers, **options)
+
+    def buy(self, event="drop", *, sku="shoe", key="key", bearer=None, headers=None, **options):
+        headers = {"Authorization": f"Bearer {bearer or token()}", "Idempotency-Key": key, **(headers or {})}
+        headers = {name: value for name, value in headers.items() if value is not None}
+        return self.request("POST", f"/v1/events/{event}/items/{sku}/orders", headers=headers, **options)
+
+    def connect(self):
+        url = urllib3.util.parse_url(self.service.url)
+        return socket.create_connection((url.host, url.port), timeout=30)
+
+    def metric(self, name, **labels):
+        text = self.http.request("GET", f"http://{self.service.admin_address}/metrics").data.decode()
+        samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def assert_problem(answer, status, code, naming=""):
+    assert (answer.status, answer.json()["code"]) == (status, code), answer.data
+    assert naming in answer.json()["detail"]
+    assert answer.headers["content-type"] == "application/problem+json"
+    assert int(answer.headers["content-length"]) == len(answer.data)
+    assert ids.is_trace_id(answer.headers["x-trace-id"])
