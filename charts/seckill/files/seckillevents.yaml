@@ -157,7 +157,7 @@ spec:
                 rateLimit:
                   description: Token buckets for purchase attempts.
                   type: object
-                  default: {}
+                  default: {buyer: {perSecond: 2, burst: 5}}
                   properties:
                     event:
                       description: Shared by all buyers. Without it the event has no cap.
@@ -177,7 +177,7 @@ spec:
                     buyer:
                       description: One for each buyer. An attempt that it refuses takes no token from the event's.
                       type: object
-                      default: {}
+                      default: {perSecond: 2, burst: 5}
                       properties:
                         perSecond:
                           description: Tokens added each second. It may be a fraction.
@@ -194,7 +194,7 @@ spec:
                 queue:
                   description: The queue between accepting an order and storing it.
                   type: object
-                  default: {}
+                  default: {partitions: 6}
                   properties:
                     partitions:
                       description: The partitions of the event's topic, which bound its workers. It can only rise.
@@ -208,7 +208,7 @@ spec:
                 workers:
                   description: The pods that move this event's orders from the queue to the database.
                   type: object
-                  default: {}
+                  default: {min: 1, max: 6, warmUp: 5m, targetBacklog: 5000}
                   x-kubernetes-validations:
                     - rule: self.min <= self.max
                       fieldPath: .min
@@ -304,7 +304,7 @@ spec:
                   description: The worker replicas that are ready.
                   type: integer
                 conditions:
-                  description: Ready, Reconciling, Stalled, Degraded and StockCovered.
+                  description: Ready, Reconciling, Stalled and StockCovered.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

@@ -1,6 +1,10 @@
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt
 
 
 class OperatorSettings(BaseModel):
     namespace: str = Field("default", description="The one namespace that the operator serves.")
     worker_template: str = Field("", description="The path of a YAML file with the workers' pod template.")
+    surge: dict[str, NonNegativeInt] = Field(
+        {},
+        description="Deployments, with their replicas from any event's warm-up to its end. Otherwise they have none.",
+    )

@@ -1,0 +1,92 @@
+"""What the operator asks of the broker and of Seckill's services. Every call has a deadline and raises only Refusal."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from seckill.broker import open_broker
+from seckill.runtime.rpc import Downstream
+from seckill.runtime.settings import Settings
+from seckill.v1.catalog_pb2 import WarmRequest
+from seckill.v1.catalog_pb2_grpc import CatalogServiceStub
+from seckill.v1.image_pb2 import WarmImagesRequest
+from seckill.v1.image_pb2_grpc import ImageServiceStub
+from seckill.v1.inventory_pb2 import (
+    ApplyEventRequest,
+    ApplyEventResponse,
+    ListSalesRequest,
+    PurgeEventRequest,
+    RetireEventRequest,
+    Sale,
+)
+from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
+from seckill.v1.sale_pb2 import Definition, Event
+from seckill_operator.telemetry import WRITES, step
+
+# Resuming a sale rebuilds its gate, and retiring one stores its whole backlog.
+LONG_DEADLINE_S = 120
+TURNS = 8
+LONGEST_TURN_S = 2
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self._broker = open_broker(settings)
+        self._inventory = Downstream("inventory", settings.inventory_target, settings)
+        self._catalog = Downstream("catalog", settings.order_target, settings)
+        self._image = Downstream("image", settings.image_target, settings)
+        self._gate = InventoryServiceStub(self._inventory.channel)
+        self._turns = asyncio.Semaphore(TURNS)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Paces a burst of events. A slow one carries on but gives up its place, so that it holds up no other."""
+        await self._turns.acquire()
+        finished = asyncio.get_running_loop().create_future()
+        finished.add_done_callback(lambda _: self._turns.release())
+        timer = asyncio.get_running_loop().call_later(LONGEST_TURN_S, finished.cancel)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            finished.cancel()
+
+    async def provision(self, event: Event) -> bool:
+        with step("provision topics"):
+            wrote = await self._broker.provision(event.name, event.partitions)
+        if wrote:
+            WRITES.labels("Topic").inc()
+        return wrote
+
+    async def list_sales(self) -> Sequence[Sale]:
+        return (await self._inventory.call(self._gate.ListSales, ListSalesRequest())).sales
+
+    async def apply(self, event: Event) -> ApplyEventResponse:
+        with step("seckill.v1.InventoryService/ApplyEvent"):
+            request = ApplyEventRequest(event=event)
+            return await self._inventory.call(self._gate.ApplyEvent, request, timeout_s=LONG_DEADLINE_S)
+
+    async def retire(self, event: str) -> Definition:
+        with step("seckill.v1.InventoryService/RetireEvent"):
+            request = RetireEventRequest(event=event)
+            return (await self._inventory.call(self._gate.RetireEvent, request, timeout_s=LONG_DEADLINE_S)).definition
+
+    async def purge(self, event: str) -> None:
+        """The topics go first: once the event is purged, nothing would remember to remove them."""
+        with step("remove topics"):
+            await self._broker.remove(event)
+        WRITES.labels("Topic").inc()
+        with step("seckill.v1.InventoryService/PurgeEvent"):
+            await self._inventory.call(self._gate.PurgeEvent, PurgeEventRequest(event=event), timeout_s=LONG_DEADLINE_S)
+
+    async def warm(self, products: Sequence[str]) -> None:
+        with step("seckill.v1.CatalogService/Warm"):
+            method = CatalogServiceStub(self._catalog.channel).Warm
+            warmed = await self._catalog.call(method, WarmRequest(products=products), timeout_s=LONG_DEADLINE_S)
+        if warmed.images:
+            with step("seckill.v1.ImageService/WarmImages"):
+                render = ImageServiceStub(self._image.channel).WarmImages
+                await self._image.call(render, WarmImagesRequest(images=warmed.images), timeout_s=LONG_DEADLINE_S)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(self._broker.close(), self._inventory.close(), self._catalog.close(), self._image.close())

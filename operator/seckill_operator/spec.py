@@ -1,0 +1,84 @@
+"""A SeckillEvent, read into what the rest of the operator works with. The CRD has validated it and filled it in."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from seckill.v1.sale_pb2 import Event, Item, Money, TokenBucket
+
+Json = dict[str, Any]
+
+_UNIT_MS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+
+
+@dataclass(frozen=True)
+class Workers:
+    min: int
+    max: int
+    warm_up_ms: int
+    target_backlog: int
+
+
+@dataclass(frozen=True)
+class Spec:
+    uid: str
+    generation: int
+    event: Event
+    workers: Workers
+
+    def is_live(self, now_ms: float) -> bool:
+        """From the warm-up to the end, by the clock alone: a paused or sold-out sale can come back at any moment."""
+        return self.event.starts_ms - self.workers.warm_up_ms <= now_ms < self.event.ends_ms
+
+    def describes(self, resource: Json) -> bool:
+        return (self.uid, self.generation) == (resource["metadata"]["uid"], resource["metadata"]["generation"])
+
+
+def read_spec(resource: Json) -> Spec:
+    metadata, spec = resource["metadata"], resource["spec"]
+    workers = spec["workers"]
+    event = Event(
+        name=metadata["name"],
+        starts_ms=time_ms(spec["startsAt"]),
+        ends_ms=time_ms(spec["endsAt"]),
+        items=map(_item, spec["items"]),
+        limit_per_buyer=spec["limitPerBuyer"],
+        paused=spec["paused"],
+        hold_ms=duration_ms(spec.get("payment", {}).get("holdFor", "0s")),
+        event_bucket=_bucket(spec["rateLimit"].get("event")),
+        buyer_bucket=_bucket(spec["rateLimit"]["buyer"]),
+        partitions=spec["queue"]["partitions"],
+        writes_per_second=workers.get("maxWritesPerSecond", 0),
+        require_event_token=spec["requireEventToken"],
+        purge_on_delete=spec["deletionPolicy"] == "Delete",
+    )
+    policy = Workers(workers["min"], workers["max"], duration_ms(workers["warmUp"]), workers["targetBacklog"])
+    return Spec(metadata["uid"], metadata["generation"], event, policy)
+
+
+def is_deleted(resource: Json) -> bool:
+    """A foreground deletion, as Argo CD makes, leaves the resource in place until its children have gone."""
+    return "deletionTimestamp" in resource["metadata"]
+
+
+def time_ms(text: str) -> int:
+    return round(datetime.fromisoformat(text).timestamp() * 1000)
+
+
+def duration_ms(text: str) -> int:
+    return round(sum(float(number) * _UNIT_MS[unit] for number, unit in re.findall(r"([0-9.]+)(ms|h|m|s)", text)))
+
+
+def _item(item: Json) -> Item:
+    return Item(
+        sku=item["sku"],
+        stock=item["stock"],
+        product=item.get("product", item["sku"]),
+        price=Money(**item["price"]) if "price" in item else None,
+        limit_per_buyer=item.get("limitPerBuyer", 0),
+    )
+
+
+def _bucket(bucket: Json | None) -> TokenBucket | None:
+    return TokenBucket(per_second=bucket["perSecond"], burst=bucket["burst"]) if bucket else None
