@@ -14,13 +14,13 @@ async def publish(broker, count, *, queue="drop", tag="r", size=0):
     return records
 
 
-async def drained(broker, queue="drop"):
+async def drained(broker, queue="drop", **options):
     seen = []
 
     async def handle(records):
         seen.extend(records)
 
-    await broker.drain(queue, handle)
+    await broker.drain(queue, handle, **options)
     return sorted(seen)
 
 

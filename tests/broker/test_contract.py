@@ -124,6 +124,15 @@ async def test_drain_needs_no_subscriber_and_keeps_its_progress(broker, connect)
     await until_empty(connect())
 
 
+async def test_a_drain_that_keeps_the_records_sees_them_all_and_leaves_them_queued(broker):
+    records = sorted(b"%d" % number for number in range(500))
+    for start in range(0, 500, 50):
+        await asyncio.gather(*(broker.publish("drop", record) for record in records[start : start + 50]))
+    assert sorted(set(await drained(broker, keep=True))) == records
+    assert await broker.backlog("drop") >= 500
+    assert sorted(set(await drained(broker))) == records
+
+
 async def test_a_drain_that_fails_loses_nothing(broker):
     records = await publish(broker, 10)
 

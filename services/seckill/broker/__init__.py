@@ -15,6 +15,10 @@ def open_broker(settings: Settings) -> Broker:
         default_ports={"kafka": 9092, "kafkas": 9093, "amqp": 5672, "amqps": 5671},
         tls_schemes=("kafkas", "amqps"),
     )
+    if address.scheme.startswith("amqp"):
+        from seckill.broker.rabbitmq import RabbitMQBroker
+
+        return RabbitMQBroker(address, settings)
     from seckill.broker.kafka import KafkaBroker
 
     return KafkaBroker(address, settings)

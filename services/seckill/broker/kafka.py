@@ -29,7 +29,7 @@ from seckill.broker.interface import Subscription
 from seckill.broker.kafka_cluster import Cluster, Topic, check, client_config
 from seckill.broker.kafka_offsets import Offsets, Unread
 from seckill.broker.kafka_subscription import KafkaSubscription
-from seckill.broker.names import queue_names
+from seckill.broker.names import RETENTION_MS, queue_names
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores import Address
 from seckill.sale.refusals import Unavailable
@@ -42,7 +42,7 @@ MAX_REMEMBERED_TOPICS = 4096
 # Set on each topic, since a cluster's own defaults may discard records early.
 TOPIC_CONFIG = {
     "cleanup.policy": "delete",
-    "retention.ms": str(30 * 24 * 3600 * 1000),
+    "retention.ms": str(RETENTION_MS),
     "retention.bytes": "-1",
     "unclean.leader.election.enable": "false",
 }
@@ -115,7 +115,7 @@ class KafkaBroker:
         unread = await self._cluster.persist(READ_DEADLINE_S, partial(self._unread, queue))
         return sum(map(len, unread.ranges.values())) if unread else 0
 
-    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]]) -> None:
+    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]], *, keep: bool = False) -> None:
         async with self._draining.setdefault(queue, asyncio.Lock()):
             if not (unread := await self._cluster.persist(READ_DEADLINE_S, partial(self._unread, queue))):
                 return
@@ -125,8 +125,10 @@ class KafkaBroker:
                     READ_DEADLINE_S, partial(self._fetch, unread.topic, ranges)
                 )
                 await handle(records)
-                self._drained.setdefault(unread.topic.id, {}).update(positions)
                 ranges = {i: rest for i, r in ranges.items() if (rest := range(positions.get(i, r.start), r.stop))}
+                if keep:
+                    continue
+                self._drained.setdefault(unread.topic.id, {}).update(positions)
                 with suppress(Unavailable):
                     await self._cluster.persist(1, partial(kafka_offsets.commit, self._cluster, unread, positions))
 

@@ -9,10 +9,10 @@ from kafka.protocol.consumer import FetchRequest, ListOffsetsRequest, OffsetComm
 from kafka.record import MemoryRecords
 
 from seckill.broker.kafka_cluster import Cluster, Topic, check
+from seckill.broker.names import MAX_DELIVERY_BYTES
 
 Offsets = dict[int, int]
 
-MAX_DELIVERY_BYTES = 1 << 20
 _LATEST, _EARLIEST = -1, -2
 
 

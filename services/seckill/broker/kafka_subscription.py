@@ -19,7 +19,7 @@ from kafka.net import KafkaNetClient
 
 from seckill.broker.interface import Delivery
 from seckill.broker.kafka_cluster import KAFKA, Topic, failure
-from seckill.broker.kafka_offsets import MAX_DELIVERY_BYTES
+from seckill.broker.names import MAX_DELIVERY_BYTES
 from seckill.sale.refusals import Unavailable
 
 T = TypeVar("T")

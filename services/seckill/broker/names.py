@@ -1,10 +1,12 @@
-"""What a queue is called on the broker."""
+"""What a queue is called, and its limits, on any broker."""
 
 import hashlib
 from typing import NamedTuple
 
-# Kafka allows 249 characters, and a group's name adds a topic id to them.
-_MAX_READABLE = 180
+MAX_DELIVERY_BYTES = 1 << 20
+RETENTION_MS = 30 * 24 * 3600 * 1000
+# The tightest limit is AMQP's 127 characters for an exchange.
+_MAX_READABLE = 100
 
 
 class QueueNames(NamedTuple):

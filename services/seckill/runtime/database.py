@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import ssl
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,11 +13,13 @@ from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, exc, m
 
 from seckill.runtime.breaker import Breaker
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores import BadSetting, Cause, Store, TlsFiles
 from seckill.sale.refusals import Unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+DATABASE = Store("The database", "SECKILL_DATABASE")
 CONNECT_TIMEOUT_S = 2
 STATEMENT_TIMEOUT_S = 60
 LOCK_TIMEOUT_S = 10
@@ -31,19 +34,45 @@ POOL_SIZE = Gauge("seckill_database_connections_limit", "The most connections th
 _MYSQL_ROW_ERRORS = {1644, 3819, 1364, 1292, 1267, 3988}
 # Faults of the server or of its set-up: connection, rollback, access, resources, operator, system.
 _POSTGRESQL_OUTAGES = ("08", "25", "28", "3D", "40", "42", "53", "55", "57", "58", "XX")
+_MYSQL_CAUSES = dict.fromkeys((1044, 1142, 1143, 1227), Cause.PERMISSION) | {1045: Cause.LOGIN, 3159: Cause.TLS}
+# An error while connecting to PostgreSQL has no code, only its text.
+_POSTGRESQL_CAUSES = {
+    "authentication failed": Cause.LOGIN,
+    "no password supplied": Cause.LOGIN,
+    "permission denied for": Cause.PERMISSION,
+    "no encryption": Cause.TLS,
+}
 
 
 def database_url(settings: Settings) -> URL:
-    url = make_url(settings.database_url.get_secret_value())
+    try:
+        url = make_url(settings.database_url.get_secret_value().strip())
+    except (exc.ArgumentError, ValueError):
+        raise BadSetting("SECKILL_DATABASE_URL must look like mysql://USER:PASSWORD@HOST:PORT/NAME") from None
+    if "@" in f"{url.host}{url.database}":
+        raise BadSetting("Write an @ in SECKILL_DATABASE_URL's password as %40, or use SECKILL_DATABASE_PASSWORD.")
     drivers = {"mysql": "mysql+pymysql", "postgresql": "postgresql+psycopg", "postgres": "postgresql+psycopg"}
     if url.get_backend_name() not in drivers:
-        raise ValueError("SECKILL_DATABASE_URL must start with mysql:// or postgresql://")
-    return url.set(drivername=drivers[url.get_backend_name()])
+        raise BadSetting("SECKILL_DATABASE_URL must start with mysql:// or postgresql://")
+    password = settings.database_password.get_secret_value() or url.password
+    return url.set(drivername=drivers[url.get_backend_name()], password=password)
+
+
+def database_tls(settings: Settings) -> dict[str, Any]:
+    """The driver's arguments for a connection that must have TLS and a verified server, if the settings ask for it."""
+    if not (settings.database_tls or settings.database_tls_dir):
+        return {}
+    files = TlsFiles.find(DATABASE, settings.database_tls_dir)
+    if database_url(settings).get_backend_name() == "mysql":
+        return {"ssl": files.context()}
+    # The driver's own OpenSSL does not know where this system keeps its authorities.
+    authorities = files.ca or ssl.get_default_verify_paths().cafile or "system"
+    return {"sslmode": "verify-full", "sslrootcert": authorities, "sslcert": files.certificate, "sslkey": files.key}
 
 
 def open_engine(settings: Settings) -> Engine:
     url = database_url(settings)
-    connect: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT_S}
+    connect: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT_S} | database_tls(settings)
     if url.get_backend_name() == "mysql":
         connect |= {
             "charset": "utf8mb4",
@@ -86,6 +115,12 @@ def _is_outage(error: exc.DBAPIError) -> bool:
     return sqlstate is None or sqlstate.startswith(_POSTGRESQL_OUTAGES)
 
 
+def _cause(error: BaseException | None) -> Cause:
+    if error and error.args and isinstance(error.args[0], int):
+        return _MYSQL_CAUSES.get(error.args[0], Cause.OTHER)
+    return next((cause for sign, cause in _POSTGRESQL_CAUSES.items() if sign in str(error)), Cause.OTHER)
+
+
 @contextmanager
 def database_errors() -> Iterator[None]:
     """Turns an outage into Unavailable, and lets through the errors that a statement's own data caused."""
@@ -95,8 +130,7 @@ def database_errors() -> Iterator[None]:
         raise Unavailable("Every database connection is busy (SECKILL_DATABASE_POOL_SIZE).") from error
     except exc.DBAPIError as error:
         if _is_outage(error):
-            cause = " ".join(str(error.orig).split())
-            raise Unavailable(f"The database (SECKILL_DATABASE_URL) failed: {cause}") from error
+            raise DATABASE.failure(error.orig, _cause(error.orig)) from error
         raise
 
 
@@ -105,6 +139,7 @@ class Database:
 
     def __init__(self, settings: Settings) -> None:
         self.engine = open_engine(settings)
+        self.pool_size = settings.database_pool_size
         self.breaker = Breaker("database")
         self._threads = ThreadPoolExecutor(settings.database_pool_size, "sql")
         self._waiting = 0

@@ -60,6 +60,8 @@ class TlsFiles:
 
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.ca)
+        # Python 3.13 turned this on, and it refuses the authorities of several managed databases.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if self.certificate:
             context.load_cert_chain(self.certificate, self.key, password="")
         return context

@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import BaseModel, DirectoryPath, Field, SecretStr
 
-_TLS_DIR = "A folder with ca.crt, to trust instead of the system's authorities, and/or a client's tls.crt and tls.key."
+_TLS_DIR = "A folder with the server's authority in ca.crt, a client's tls.crt and tls.key, or all three."
 _PASSWORD = "Replaces the URL's password, and needs no escaping."
 
 

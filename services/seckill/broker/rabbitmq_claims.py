@@ -1,0 +1,212 @@
+"""Consuming from RabbitMQ, where AMQP can neither count nor reach the deliveries that a consumer holds.
+
+So each partition admits a single active consumer, and a subscriber claims a partition only while it has records of it
+in hand. Then a partition with no ready record and no consumer is empty; and whoever becomes its consumer knows that
+everything delivered to earlier ones has been acknowledged or put back. A waiting consumer is not counted, so a drain
+also consumes from an empty queue, the bell, which tells a busy subscriber to put its records back.
+"""
+
+import asyncio
+import random
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+from aiormq import ChannelNotFoundEntity
+
+from seckill.broker.interface import Delivery
+from seckill.broker.names import MAX_DELIVERY_BYTES
+from seckill.broker.rabbitmq_link import RABBITMQ, Link, discard, rabbitmq_errors
+
+MARKER = "marker"
+PREFETCH = 200
+GATHER_S = 0.15
+# How long a claim lasts under a steady flow, and how long one may keep a drain waiting.
+TURN_S = 1
+RECOUNT_S = 5
+DRAIN_PATIENCE_S = 30
+
+
+class Depth(NamedTuple):
+    ready: int
+    consumers: int
+
+
+def bell(orders: str) -> str:
+    return f"{orders}.drains"
+
+
+async def depth(channel: AbstractChannel, name: str) -> Depth:
+    declared = (await channel.get_queue(name)).declaration_result
+    return Depth(declared.message_count or 0, declared.consumer_count or 0)
+
+
+async def survey(link: Link, orders: str) -> dict[str, Depth]:
+    """Each partition of a queue. They are numbered from 0 with no gap."""
+    found: dict[str, Depth] = {}
+    async with link.channel() as channel:
+        with suppress(ChannelNotFoundEntity):
+            while name := f"{orders}.{len(found)}":
+                found[name] = await depth(channel, name)
+    return found
+
+
+class Claim:
+    """A consumer on a channel of its own. Closing the channel puts back at once all that is not acknowledged."""
+
+    def __init__(self, channel: AbstractChannel) -> None:
+        self.channel = channel
+        self.inbox: deque[AbstractIncomingMessage] = deque()
+        self.arrived = asyncio.Event()
+        self.deliveries_out = 0
+        self._since = time.monotonic()
+
+    @classmethod
+    async def open(cls, link: Link, name: str) -> "Claim":
+        claim = cls(await link.open_channel())
+        try:
+            await claim.channel.set_qos(PREFETCH)
+            await (await claim.channel.get_queue(name, ensure=False)).consume(claim._on_message)
+        except BaseException:
+            await discard(claim.channel)
+            raise
+        return claim
+
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() - self._since > TURN_S
+
+    def take(self, taken: list[AbstractIncomingMessage]) -> AbstractIncomingMessage | None:
+        """Adds messages while they fit in one delivery, and returns the last that it added."""
+        last, size = None, sum(len(message.body) for message in taken)
+        while self.inbox and (not size or size + len(self.inbox[0].body) <= MAX_DELIVERY_BYTES):
+            taken.append(last := self.inbox.popleft())
+            size += len(last.body)
+        if not self.inbox:
+            self.arrived.clear()
+        return last
+
+    async def _on_message(self, message: AbstractIncomingMessage) -> None:
+        self.inbox.append(message)
+        self.arrived.set()
+
+
+def records_of(messages: list[AbstractIncomingMessage]) -> list[bytes]:
+    return [message.body for message in messages if message.type != MARKER]
+
+
+class RabbitMQSubscription:
+    def __init__(self, link: Link, orders: str) -> None:
+        self._link, self._orders = link, orders
+        self._partitions: list[str] = []
+        self._counted_at = -float("inf")
+        self._claims: dict[str, Claim] = {}
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        await self._claim_free_partitions()
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def receive(self) -> Delivery | None:
+        if self._watcher and self._watcher.done():
+            self._watcher.result()
+        for _ in range(round(1 / GATHER_S)):
+            if not any(claim.inbox for claim in self._claims.values()):
+                await self._claim_free_partitions()
+                await asyncio.sleep(GATHER_S)
+            messages: list[AbstractIncomingMessage] = []
+            lasts = {name: (claim, last) for name, claim in self._claims.items() if (last := claim.take(messages))}
+            for claim, _last in lasts.values():
+                claim.deliveries_out += 1
+            if lasts:
+                return Delivery(records_of(messages), partial(self._acknowledge, lasts))
+        return None
+
+    async def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.gather(self._watcher, return_exceptions=True)
+        await self._link.close()
+
+    async def _claim_free_partitions(self) -> None:
+        async with rabbitmq_errors():
+            if time.monotonic() - self._counted_at > RECOUNT_S:
+                self._partitions, self._counted_at = list(await survey(self._link, self._orders)), time.monotonic()
+            if not self._partitions:
+                raise RABBITMQ.failure(f"there is no queue {self._orders}.0")
+            # Taking no more than a delivery's worth leaves the other partitions to the other subscribers.
+            wanted = PREFETCH
+            channel = await self._link.shared_channel()
+            for name in random.sample(self._partitions, len(self._partitions)):
+                if wanted > 0 and name not in self._claims:
+                    ready, consumers = await depth(channel, name)
+                    if ready and not consumers:
+                        self._claims[name] = await Claim.open(self._link, name)
+                        wanted -= ready
+
+    async def _acknowledge(self, lasts: dict[str, tuple[Claim, AbstractIncomingMessage]]) -> None:
+        for name, (claim, last) in lasts.items():
+            claim.deliveries_out -= 1
+            if self._claims.get(name) is claim and not claim.channel.is_closed:
+                async with rabbitmq_errors():
+                    await last.ack(multiple=True)
+                if not claim.deliveries_out and (claim.is_overdue or not claim.inbox):
+                    await self._release(name, claim)
+
+    async def _watch(self) -> None:
+        """Gives up the claims that have broken or brought nothing, and the overdue ones while a drain waits."""
+        while True:
+            await asyncio.sleep(TURN_S / 2)
+            for name, claim in list(self._claims.items()):
+                if claim.channel.is_closed or (claim.is_overdue and await self._is_dispensable(claim)):
+                    await self._release(name, claim)
+
+    async def _is_dispensable(self, claim: Claim) -> bool:
+        if not claim.deliveries_out and not claim.inbox:
+            return True
+        async with rabbitmq_errors():
+            return (await depth(await self._link.shared_channel(), bell(self._orders))).consumers > 0
+
+    async def _release(self, name: str, claim: Claim) -> None:
+        if self._claims.get(name) is claim:
+            del self._claims[name]
+            await discard(claim.channel)
+
+
+async def drain_partition(
+    link: Link,
+    name: str,
+    mark: Callable[[str], Awaitable[str]],
+    handle: Callable[[list[bytes]], Awaitable[None]],
+) -> None:
+    """`mark` appends a marker to the partition and returns its id."""
+    async with rabbitmq_errors():
+        claim = await Claim.open(link, name)
+    try:
+        # Anything that arrives shows that the turn has come. The consumer before may swallow a marker, hence repeats.
+        give_up_at = time.monotonic() + DRAIN_PATIENCE_S
+        while not claim.inbox:
+            if claim.channel.is_closed or time.monotonic() > give_up_at:
+                raise RABBITMQ.failure(f"the drain of {name} did not get its turn")
+            await mark(name)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(claim.arrived.wait(), TURN_S / 2)
+        # Only a marker sent now is sure to come after the records that were put back.
+        end = await mark(name)
+        messages: list[AbstractIncomingMessage] = []
+        while all(message.message_id != end for message in messages):
+            async with rabbitmq_errors():
+                await claim.arrived.wait()
+            messages = []
+            last = claim.take(messages)
+            if records := records_of(messages):
+                await handle(records)
+            if last:
+                async with rabbitmq_errors():
+                    await last.ack(multiple=True)
+    finally:
+        await discard(claim.channel)
