@@ -1,7 +1,7 @@
 """What route modules are given: the two APIs' routers, the services behind them, and what they share."""
 
 import pkgutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib import import_module
 
 from seckill.gateway.cors import Cors
@@ -12,8 +12,8 @@ from seckill.runtime.process import Process
 from seckill.runtime.rpc import Downstream, shop_tokens
 
 
-async def _no_product(_: str) -> object:
-    return None
+async def _no_products(_: Sequence[str]) -> Mapping[str, object]:
+    return {}
 
 
 class Gateway:
@@ -30,8 +30,8 @@ class Gateway:
         self.catalog = Downstream("catalog", settings.order_target, settings)
         self.image = Downstream("image", settings.image_target, settings) if settings.image_target else None
         self.orders = BuyersOrders(self.inventory, self.order)
-        self.describe_product: Callable[[str], Awaitable[object]] = _no_product
-        """A product as the event page embeds it, or None. The products' routes replace it."""
+        self.describe_products: Callable[[Sequence[str]], Awaitable[Mapping[str, object]]] = _no_products
+        """Products by id, as the event page embeds them. It neither raises nor waits long. Their routes set it."""
 
     def mount_routes(self) -> None:
         routes = import_module("seckill.gateway.routes")

@@ -1,6 +1,6 @@
 """An event as buyers see it, from a micro-cache, and as the shop sees and stops it."""
 
-import asyncio
+from collections.abc import Mapping
 from functools import partial
 
 import msgspec
@@ -18,7 +18,6 @@ from seckill.v1.sale_pb2 import Lifecycle
 
 PAGE_TTL_S = 0.25
 PAGE_DEADLINE_S = 1.5
-CATALOG_WAIT_S = 0.05
 THOROUGH_DEADLINE_S = 120
 HALT_DEADLINE_S = 15
 _AUDIT_FIGURES = ("sku", "stock", "available", "queued", "reserved", "paid", "withheld", "excess")
@@ -31,14 +30,6 @@ class _AuditQuery(msgspec.Struct, forbid_unknown_fields=True):
 def mount(gateway: Gateway) -> None:
     call, gate = gateway.inventory.call, InventoryServiceStub(gateway.inventory.channel)
 
-    async def details_of(sale: messages.Sale) -> dict[str, object]:
-        """What the catalog gives in time. Its loads go on, so the next page has the rest."""
-        products = {item.product or item.sku for item in sale.definition.event.items}
-        loads = {product: asyncio.ensure_future(gateway.describe_product(product)) for product in products}
-        if loads:
-            await asyncio.wait(loads.values(), timeout=CATALOG_WAIT_S)
-        return {product: load.result() for product, load in loads.items() if not (load.cancel() or load.exception())}
-
     async def build_page(event: str) -> Response:
         try:
             sale = (await call(gate.GetSale, messages.GetSaleRequest(event=event), timeout_s=PAGE_DEADLINE_S)).sale
@@ -46,7 +37,8 @@ def mount(gateway: Gateway) -> None:
                 raise Unavailable(sale.problem)
         except Refusal as refusal:
             return refused(refusal)
-        return json_response(_public_view(sale, await details_of(sale)), headers=(("cache-control", "no-cache"),))
+        details = await gateway.describe_products([item.product or item.sku for item in sale.definition.event.items])
+        return json_response(_public_view(sale, details), headers=(("cache-control", "no-cache"),))
 
     pages = MicroCache(build_page, ttl_s=PAGE_TTL_S, max_size=16 << 20, size_of=lambda page: len(page.body) + 4096)
 
@@ -88,7 +80,7 @@ def _has_figures(sale: messages.Sale) -> bool:
     return bool(sale.items) or not sale.problem
 
 
-def _public_view(sale: messages.Sale, details: dict[str, object]) -> dict[str, object]:
+def _public_view(sale: messages.Sale, details: Mapping[str, object]) -> dict[str, object]:
     event, figures = sale.definition.event, {status.sku: status for status in sale.items}
     items = []
     for item in event.items:
