@@ -1,0 +1,115 @@
+"""The products table. The catalog has connections and threads of its own, so it never takes the ledger's.
+
+Each kind of work has its own threads too: a write that waits for a lock, or a long scan, delays no read.
+"""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import msgspec
+from sqlalchemy import Column, Connection, Engine, Executable, MetaData, String, Table, Text, cast, func, select
+from sqlalchemy.dialects import mysql, postgresql
+
+from seckill.cache import Census
+from seckill.runtime.database import database_errors, open_engine
+from seckill.runtime.settings import Settings
+from seckill.sale.refusals import Unavailable
+from seckill.v1.catalog_pb2 import Product
+
+T = TypeVar("T")
+
+products = Table(
+    "products",
+    MetaData(),
+    Column("id", String(64), primary_key=True),
+    Column("title", String(255), nullable=False),
+    Column("description", String(10_000)),
+    Column("image", String(255)),
+)
+
+CONNECTIONS = 6
+MAX_WAITING = 1000
+IDS_PER_PAGE = 100_000
+
+
+class Lane:
+    """Threads for one kind of blocking work."""
+
+    def __init__(self, engine: Engine, name: str, threads: int) -> None:
+        self._engine = engine
+        self._threads = ThreadPoolExecutor(threads, f"catalog-{name}")
+        self._waiting = 0
+
+    async def run(self, work: Callable[[], T]) -> T:
+        if self._waiting >= MAX_WAITING:
+            raise Unavailable("Too many calls are waiting for the products table.")
+        self._waiting += 1
+        try:
+            with database_errors():
+                return await asyncio.wrap_future(self._threads.submit(contextvars.copy_context().run, work))
+        finally:
+            self._waiting -= 1
+
+    async def transact(self, work: Callable[[Connection], T]) -> T:
+        def in_transaction() -> T:
+            with self._engine.begin() as connection:
+                return work(connection)
+
+        return await self.run(in_transaction)
+
+    async def fetch(self, query: Executable) -> Sequence[Any]:
+        return await self.transact(lambda connection: connection.execute(query).all())
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+class ProductTable:
+    def __init__(self, settings: Settings) -> None:
+        self.engine = open_engine(settings.model_copy(update={"database_pool_size": CONNECTIONS}))
+        self.is_mysql = self.engine.dialect.name == "mysql"
+        self._reads, self._writes = Lane(self.engine, "read", 2), Lane(self.engine, "write", 2)
+        self._scans, self.capture = Lane(self.engine, "scan", 1), Lane(self.engine, "capture", 1)
+        self._hash = func.crc32 if self.is_mysql else func.hashtext
+
+    async def load(self, ids: Sequence[str]) -> dict[str, Product]:
+        rows = await self._reads.fetch(select(products).where(products.c.id.in_(ids)))
+        return {row.id: Product(**row._mapping) for row in rows}  # protobuf reads NULL as empty
+
+    async def put(self, product: Product) -> None:
+        text = {"title": product.title, "description": product.description, "image": product.image}
+        row = {"id": product.id, **text}
+        upsert = (
+            mysql.insert(products).values(row).on_duplicate_key_update(text)
+            if self.is_mysql
+            else postgresql.insert(products).values(row).on_conflict_do_update(index_elements=["id"], set_=text)
+        )
+        await self._writes.transact(lambda connection: connection.execute(upsert))
+
+    async def delete(self, product: str) -> None:
+        await self._writes.transact(lambda c: c.execute(products.delete().where(products.c.id == product)))
+
+    async def census(self) -> Census:
+        [(count, checksum)] = await self._scans.fetch(select(func.count(), func.sum(self._hash(products.c.id))))
+        return Census(count, int(checksum or 0))
+
+    async def scan(self) -> AsyncIterator[tuple[Sequence[str], int]]:
+        """A page comes as one JSON array, since a driver takes seconds of Python to read a million rows."""
+        gather = func.json_arrayagg if self.is_mysql else func.json_agg
+        last = ""
+        while True:
+            page = select(products.c.id).where(products.c.id > last).order_by("id").limit(IDS_PER_PAGE).subquery()
+            summary = select(cast(gather(page.c.id), Text), func.max(page.c.id), func.sum(self._hash(page.c.id)))
+            [(array, last, checksum)] = await self._scans.fetch(summary)
+            ids = msgspec.json.decode(array or "[]", type=list[str])
+            yield ids, int(checksum or 0)
+            if len(ids) < IDS_PER_PAGE:
+                return
+
+    def close(self) -> None:
+        for lane in (self._reads, self._writes, self._scans, self.capture):
+            lane.close()
+        self.engine.dispose()
