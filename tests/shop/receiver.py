@@ -63,7 +63,7 @@ class QuietHandler(BaseHTTPRequestHandler):
 
     def reply(self, status, body=b"", headers=()):
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+        for name, value in {"Content-Length": len(body), "X-Trace-ID": "1" * 32, **dict(headers)}.items():
             if value is not None:
                 self.send_header(name, value)
         with suppress(OSError):

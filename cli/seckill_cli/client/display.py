@@ -1,9 +1,9 @@
-"""Terminal output. Every cell is a Text made by `text`, so that nothing from outside is read as markup or escapes."""
+"""Terminal output. Every value goes through `text`, so that nothing from outside is read as markup or escapes."""
 
 import sys
 from collections.abc import Collection, Iterable
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleRenderable, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -15,9 +15,11 @@ UNBOUNDED_WIDTH = 10_000
 
 
 def text(value: object, style: str = "") -> Text:
-    if isinstance(value, Text):
-        return value
     return Text("" if value is None else f"{value:,}" if type(value) is int else printable(value), style)
+
+
+def _cell(value: object) -> RenderableType:
+    return value if isinstance(value, ConsoleRenderable) else text(value)
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]], *, numeric: Collection[str] = ()) -> Table:
@@ -25,7 +27,7 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[object]], *, numeric:
     for heading in headings:
         made.add_column(heading.upper(), justify="right" if heading in numeric else "left", overflow="fold")
     for row in rows:
-        made.add_row(*map(text, row))
+        made.add_row(*map(_cell, row))
     return made
 
 
@@ -36,7 +38,7 @@ def fields(pairs: Iterable[tuple[str, object]]) -> Table:
     made.add_column(overflow="fold")
     for label, value in pairs:
         if value not in (None, ""):
-            made.add_row(label, text(value))
+            made.add_row(label, _cell(value))
     return made
 
 

@@ -17,8 +17,8 @@ from seckill_cli.client import CommandError, required_variable
 Json = dict[str, Any]
 
 CONNECT_TIMEOUT_S = 5
-# A thorough audit counts every row of the event.
-READ_TIMEOUT_S = 90
+# Longer than the gateway waits for a thorough audit, so that its own reason gets through.
+READ_TIMEOUT_S = 130
 MAX_ANSWER_BYTES = 32 * 2**20
 CHUNK_BYTES = 2**16
 
@@ -38,14 +38,17 @@ def path_of(*segments: str) -> str:
 
 
 class Shop:
-    def __init__(self, url: str, token: str, *, timeout_s: float = READ_TIMEOUT_S) -> None:
-        self.url, token = url.strip().rstrip("/"), token.strip()
+    def __init__(
+        self, url: str, token: str, *, timeout_s: float = READ_TIMEOUT_S, variable: str = "SECKILL_SHOP_URL"
+    ) -> None:
+        """With no token it reads the buyers' public routes. `variable` names the URL's source in errors."""
+        self.url, self._variable, token = url.strip().rstrip("/"), variable, token.strip()
         if not _is_base_url(self.url):
-            raise ShopError("SECKILL_SHOP_URL must look like http://host:port or https://host, with no credentials.")
+            raise ShopError(f"{variable} must look like http://host:port or https://host, with no credentials.")
         if not (token.isascii() and token.isprintable()):
             raise ShopError("SECKILL_SHOP_TOKEN has characters that cannot go in a header.")
         self._pool = urllib3.PoolManager(
-            headers={"Authorization": f"Bearer {token}"},
+            headers={"Authorization": f"Bearer {token}"} if token else {},
             retries=False,
             timeout=urllib3.Timeout(connect=CONNECT_TIMEOUT_S, read=timeout_s),
         )
@@ -59,7 +62,9 @@ class Shop:
         )
 
     def sale(self, event: str) -> Json:
-        return self.get("events", event)
+        if "halted" not in (sale := self.get("events", event)):
+            raise ShopError(f"{self.url} is the buyers' API. Set {self._variable} to the shop's port.")
+        return sale
 
     def audit(self, event: str, *, thorough: bool = True) -> Json:
         return self.get("events", event, "audit", thorough="true" if thorough else None)
@@ -92,7 +97,7 @@ class Shop:
 
     def _json(self, method: str, segments: tuple[str, ...], query: dict[str, str | int | None]) -> Json:
         with self._open(method, segments, query) as response:
-            return {} if response.status == 204 else self._read_object(response)
+            return self._read_object(response)
 
     @contextmanager
     def _open(
@@ -102,11 +107,13 @@ class Shop:
         url = self.url + path_of(*segments) + (f"?{given}" if given else "")
         try:
             with self._pool.request(method, url, redirect=False, preload_content=False) as response:
+                if not 300 <= response.status < 400 and "X-Trace-ID" not in response.headers:
+                    raise self._not_the_api(response)  # a proxy's error, a sign-in page or another server
                 if response.status >= 300:
                     raise self._refusal(response)
                 yield response
         except HTTPError as error:
-            raise ShopError(f"The shop's API at {self.url} (SECKILL_SHOP_URL) {_fate(error)}.", "unreachable") from None
+            raise ShopError(f"{self.url} ({self._variable}) {_fate(error)}.", "unreachable") from None
 
     def _read_object(self, response: urllib3.BaseHTTPResponse) -> Json:
         try:
@@ -120,7 +127,7 @@ class Shop:
     def _refusal(self, response: urllib3.BaseHTTPResponse) -> ShopError:
         if response.status < 400:
             target = response.headers.get("Location", "another address")
-            return ShopError(f"{self.url} redirects to {target}. Set SECKILL_SHOP_URL to the final address.")
+            return ShopError(f"{self.url} redirects to {target}. Set {self._variable} to the final address.")
         problem = self._read_object(response)
         if "code" not in problem:
             return self._not_the_api(response)
@@ -132,7 +139,7 @@ class Shop:
 
     def _not_the_api(self, response: urllib3.BaseHTTPResponse) -> ShopError:
         return ShopError(
-            f"{self.url} answered HTTP {response.status}, but not as the shop's API does. Check SECKILL_SHOP_URL.",
+            f"{self.url} answered HTTP {response.status}, but not as Seckill does. Check {self._variable}.",
             "unreachable",
         )
 

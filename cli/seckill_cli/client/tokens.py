@@ -8,11 +8,11 @@ from joserfc.jwk import OctKey
 
 
 def buyer_token_signer(
-    secret: str, *, ttl_s: int = 3600, event: str | None = None, issuer: str | None = None
+    secret: str, *, ttl_s: int = 3600, event: str | None = None, audience: str = "seckill"
 ) -> Callable[[str], str]:
     """Returns the function from a buyer to a token."""
     key = OctKey.import_key(secret.encode())
-    claims = {"aud": "seckill"} | {name: value for name, value in {"event": event, "iss": issuer}.items() if value}
+    claims = {"aud": audience} | ({"event": event} if event else {})
 
     def sign(buyer: str) -> str:
         return jwt.encode({"alg": "HS256"}, {"sub": buyer, "exp": int(time.time()) + ttl_s, **claims}, key)

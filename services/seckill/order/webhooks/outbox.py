@@ -107,7 +107,7 @@ def _oldest_rows(connection: Connection, changes: Sequence[Change]) -> dict[str,
         .where(deliveries.c.order_id.in_({change.order.id for change in changes}))
         .group_by(deliveries.c.order_id)
     )
-    return {order_id: row_id for order_id, row_id in connection.execute(query)}
+    return dict(connection.execute(query).all())
 
 
 def _due(connection: Connection, condition: ColumnElement[bool], skip: Collection[int], limit: int) -> list[Delivery]:

@@ -47,7 +47,7 @@ class Receiver:
     async def deliver(self, change: Change) -> Failure | None:
         trace_id = change.trace_id or new_trace_id()
         cause = trace.set_span_in_context(remote_span(trace_id, change.span_id))
-        attributes = {
+        attributes: dict[str, str | int] = {
             "http.request.method": "POST",
             "server.address": self._url.host or "",
             "server.port": self._url.port or 0,

@@ -1,0 +1,108 @@
+"""What the shop's API knows: the event as the gate enforces it, and the stores behind it."""
+
+import time
+from datetime import datetime
+
+from seckill_cli.client.preflight import Finding, Verdict, some
+from seckill_cli.client.shop import Json, Shop, ShopError
+from seckill_cli.client.times import duration, seconds_until, window
+
+MAX_SKEW_S = 1
+
+
+def check_sale(shop: Shop, event: str) -> tuple[list[Finding], Json | None]:
+    """Also returns the sale, if there is one. Raises ShopError if the API itself cannot be used."""
+    asked_at = time.time()
+    try:
+        sale = shop.sale(event)
+    except ShopError as error:
+        if error.code == "not_found":
+            fix = "Check the name, and apply the SeckillEvent in the release's namespace."
+            return [Finding("event", Verdict.FAIL, error.message, fix)], None
+        if error.code == "unavailable":
+            return [_stores_fail(error.message)], None
+        raise
+    findings = [_applied(sale), _pause(sale), _stores(sale)]
+    if sale["phase"]:
+        clock = _clock(sale, asked_at, time.time())
+        findings += [_window(sale), _stock(sale), _audit(shop, event), _dead_letters(sale), clock]
+    return findings, sale
+
+
+def _applied(sale: Json) -> Finding:
+    if sale["lifecycle"] != "active":
+        return Finding("event", Verdict.FAIL, "It has been deleted.", "Apply it again; what was sold is kept.")
+    hold = f"orders are held for {duration(sale['holdSeconds'])}" if sale["holdSeconds"] else "holds never expire"
+    token = "; tokens must name the event" if sale["requiresEventToken"] else ""
+    return Finding("event", Verdict.OK, f"In force: {sale['limitPerBuyer']:,} per buyer; {hold}{token}.")
+
+
+def _pause(sale: Json) -> Finding:
+    stops = {"halted": f"run `seckill resume {sale['name']}`", "paused": "set spec.paused to false"}
+    if fixes := [fix for stop, fix in stops.items() if sale[stop]]:
+        return Finding("pause", Verdict.FAIL, "The sale is paused.", f"To lift that, {' and '.join(fixes)}.")
+    return Finding("pause", Verdict.OK, "Not paused.")
+
+
+def _stores_fail(problem: str) -> Finding:
+    return Finding("stores", Verdict.FAIL, problem, "Bring that part back; the sale then recovers by itself.")
+
+
+def _stores(sale: Json) -> Finding:
+    if sale["problem"]:
+        return _stores_fail(sale["problem"])
+    if sale["backlog"] is None:
+        return _stores_fail("The ledger (the order service and its database) does not answer.")
+    if sale["warning"]:
+        return Finding("stores", Verdict.WARN, sale["warning"])
+    return Finding("stores", Verdict.OK, "No problem is reported.")
+
+
+def _window(sale: Json) -> Finding:
+    detail = f"It {window(sale)} ({sale['startsAt']} to {sale['endsAt']})."
+    if seconds_until(sale, "endsAt") <= 0:
+        return Finding("window", Verdict.FAIL, detail, "Set spec.startsAt and spec.endsAt; mind their offsets.")
+    if (to_start := seconds_until(sale, "startsAt")) <= 0:
+        return Finding("window", Verdict.OK, f"Open for {duration(to_start)} already. {detail}")
+    return Finding("window", Verdict.OK, detail)
+
+
+def _stock(sale: Json) -> Finding:
+    items = sale["items"]
+    available, stock = (sum(item[figure] for item in items) for figure in ("available", "stock"))
+    detail = f"{available:,} of {stock:,} units are available."
+    fix = "Raise the stock: it is the sale's total, and counts what this event's name has sold before."
+    if empty := [item["sku"] for item in items if not item["available"]]:
+        return Finding("stock", Verdict.WARN if available else Verdict.FAIL, f"{detail} None of {some(empty)}.", fix)
+    if available < stock and seconds_until(sale, "startsAt") > 0:
+        fix = "Earlier orders, as from a rehearsal, hold the rest. Cancel them, or use a new name."
+        return Finding("stock", Verdict.WARN, detail, fix)
+    return Finding("stock", Verdict.OK, detail)
+
+
+def _audit(shop: Shop, event: str) -> Finding:
+    try:
+        audit = shop.audit(event)
+    except ShopError as error:
+        return Finding("audit", Verdict.FAIL, error.message, "Bring that part back, and check again.")
+    if not audit["balanced"]:
+        fix = f"Drift is repaired within seconds. If `seckill audit {event}` stays so, read inventory's log."
+        return Finding("audit", Verdict.FAIL, f"Not balanced: {some(audit['problems'], 2)}", fix)
+    return Finding("audit", Verdict.OK, "The gate, the broker and the ledger agree.")
+
+
+def _dead_letters(sale: Json) -> Finding:
+    if count := sale["deadLetters"]:
+        fix = f"Fix what `seckill dlq list {sale['name']}` names, since new orders may fail alike, then redrive."
+        return Finding("dead letters", Verdict.FAIL, f"{count:,} could not be stored.", fix)
+    return Finding("dead letters", Verdict.OK, "None.")
+
+
+def _clock(sale: Json, asked_at: float, answered_at: float) -> Finding:
+    theirs = datetime.fromisoformat(sale["serverTime"]).timestamp()
+    ahead_s = theirs - min(max(theirs, asked_at), answered_at)
+    if abs(ahead_s) > MAX_SKEW_S:
+        side = "ahead of" if ahead_s > 0 else "behind"
+        detail = f"Redis's clock, which opens the sale, is {duration(ahead_s)} {side} this machine's."
+        return Finding("clock", Verdict.WARN, detail, "Check time synchronisation on both.")
+    return Finding("clock", Verdict.OK, "Redis's clock, which opens the sale, agrees with this machine's.")

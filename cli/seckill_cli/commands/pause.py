@@ -1,0 +1,16 @@
+import click
+
+from seckill_cli.client import printable
+
+
+@click.command("pause")
+@click.argument("event")
+def command(event: str) -> None:
+    """Stop an event's sales at once, until `seckill resume`.
+
+    It needs no operator, and applying the event again does not lift it. Orders can still be paid, and holds expire.
+    """
+    from seckill_cli.client.shop import Shop
+
+    Shop.from_environment().post("events", event, "pause")
+    click.echo(printable(f"{event} is paused. To sell again: seckill resume {event}"))
