@@ -4,8 +4,8 @@ ARG BASE_IMAGE=python:3.13-slim
 # The list is a stage of its own, so that other edits to pyproject.toml leave the dependencies cached.
 # What only the local stack uses is left out.
 FROM ${BASE_IMAGE} AS requirements
-COPY pyproject.toml constraints*.txt /source/
-RUN cd /source && touch constraints.txt && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+COPY pyproject.toml constraints.txt /source/
+RUN cd /source && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
     | grep -vE '^(jgo|py-rattler|trustme)\b' >requirements.txt
 
 FROM ${BASE_IMAGE} AS dependencies

@@ -145,6 +145,8 @@ volumes:
   - name: {{ get $plain $field | base }}
     secret:
       secretName: {{ quote $secret }}
+      # 0440: libpq refuses a key that everyone can read.
+      defaultMode: 288
       {{- if and (eq $field "grpc_tls_dir") (not $serves) }}
       items: [{key: ca.crt, path: ca.crt}]
       {{- end }}

@@ -14,6 +14,10 @@ metadata:
   {{- include "seckill.metadata" (list $ "operator") | nindent 2 }}
 rules:
   {{- .Files.Get "files/operator-rules.yaml" | nindent 2 }}
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [{{ $name }}-gateway-surge, {{ $name }}-inventory-surge]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,104 @@
+"""The manifests before a real API server that enforces the restricted Pod Security Standard. No pod runs."""
+
+import base64
+import json
+import os
+import subprocess
+import sys
+import uuid
+
+import pytest
+import yaml
+
+from seckill_operator.make_secrets import new_values
+from tests.chart.rendering import CHART, IMAGE, ROOT, CommandFailed, render, run
+
+# The CRD is shared with other tests, so it is only ever sent as a dry run.
+NO_CRD = {"crd": {"install": False}}
+DRY_RUN = ("--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
+
+
+@pytest.fixture(scope="module")
+def kubectl(kubeconfig, tmp_path_factory):
+    options = ("--kubeconfig", kubeconfig, "--cache-dir", tmp_path_factory.mktemp("kubectl"))
+    return lambda *arguments, stdin=None: run("kubectl", *options, *arguments, stdin=stdin)
+
+
+def restricted_namespace(kubectl, name):
+    labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+    kubectl("apply", "-f", "-", stdin=json.dumps(namespace))
+    return name
+
+
+@pytest.fixture
+def namespace(kubectl):
+    return restricted_namespace(kubectl, f"chart-{uuid.uuid4().hex[:8]}")
+
+
+def test_every_object_and_every_pod_passes_a_server_side_dry_run(kubectl, variant):
+    restricted_namespace(kubectl, "shop")
+    pods = []
+    for name, template in variant.pods.items():
+        spec = template["spec"]
+        if name in ("redis", "kafka", "rabbitmq", "mysql", "postgresql"):  # as a StatefulSet's controller does
+            spec["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": "data"}})
+        metadata = template["metadata"] | {"name": name, "namespace": "shop"}
+        pods.append({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    manifests = f"{variant.text}\n---\n{yaml.dump_all(pods, Dumper=yaml.CSafeDumper)}"
+    accepted = kubectl("apply", "--server-side", "--force-conflicts", *DRY_RUN, stdin=manifests)
+    assert len(accepted.splitlines()) == len(variant.objects) + len(pods)
+
+
+def test_the_dry_run_would_refuse_an_unrestricted_pod(kubectl, namespace):
+    with pytest.raises(CommandFailed, match="violates PodSecurity"):
+        kubectl("-n", namespace, "run", "plain", "--image=plain", "--dry-run=server")
+
+
+def test_the_load_tests_job_passes_a_dry_run(kubectl):
+    restricted_namespace(kubectl, "seckill")
+    assert "job.batch/crowd" in kubectl("create", *DRY_RUN, stdin=(ROOT / "examples/load-test/crowd.yaml").read_text())
+
+
+def test_a_render_can_be_applied_twice_and_then_with_a_new_image(kubectl, namespace):
+    for tag in ("1", "1", "2"):
+        kubectl("apply", "-f", "-", stdin=render(NO_CRD | {"image": IMAGE | {"tag": tag}}, namespace=namespace).text)
+    path = "jsonpath={.items[*].spec.template.spec.containers[0].image}"
+    assert set(kubectl("-n", namespace, "get", "deployments", "-o", path).split()) == {"example.test/seckill:2"}
+
+
+def test_helm_refuses_a_second_release_in_a_namespace(kubeconfig, namespace):
+    def install(release):
+        options = ("--kubeconfig", kubeconfig, "-n", namespace, "--no-hooks", "-f", "-")
+        return run("helm", "install", release, CHART, *options, stdin=json.dumps(NO_CRD | {"image": IMAGE}))
+
+    assert "Your first sale" in install("first")
+    with pytest.raises(CommandFailed, match="one-release-per-namespace"):
+        install("second")
+
+
+def test_the_secrets_job_fills_gaps_and_changes_nothing_else(kubectl, kubeconfig, namespace, tmp_path):
+    manifests = render(NO_CRD, "--show-only", "templates/secrets-job.yaml", namespace=namespace)
+    kubectl("apply", "-f", "-", stdin=manifests.text)
+    config = yaml.safe_load(kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": kubectl("-n", namespace, "create", "token", "seckill-secrets").strip()}
+    (tmp_path / "config").write_text(json.dumps(config))
+
+    def run_job():
+        command = [sys.executable, *manifests.container("secrets")["command"][1:]]
+        subprocess.run(command, env=os.environ | {"KUBECONFIG": str(tmp_path / "config")}, check=True, timeout=120)
+        return json.loads(kubectl("-n", namespace, "get", "secret", "seckill-generated", "-o", "json"))["data"]
+
+    first = run_job()
+    assert set(first) == set(new_values())
+    assert len(set(first.values())) == len(first)
+    assert all(len(base64.b64decode(value)) >= 32 for value in first.values())
+
+    kubectl("-n", namespace, "patch", "secret", "seckill-generated", "-p", '{"data": {"shop-token": null}}')
+    second = run_job()
+    assert second.pop("shop-token") != first.pop("shop-token")
+    assert second == first
+
+    account = f"--as=system:serviceaccount:{namespace}:seckill-secrets"
+    with pytest.raises(CommandFailed, match="Forbidden"):
+        kubectl("-n", namespace, account, "get", "secret", "another")

@@ -1,0 +1,123 @@
+"""The environment that the chart renders, read by the processes' own settings type."""
+
+import os
+from unittest import mock
+
+import pytest
+from pydantic import SecretStr
+
+from seckill.runtime.settings import Settings
+from seckill_operator.make_secrets import new_values
+from tests.chart.rendering import environment, render, secret_keys
+
+ROLES = ("gateway", "inventory", "order", "image", "worker", "operator", "migrate")
+SECRETS = new_values() | {
+    "redis-url": "rediss+sentinel://a:26379,b:26379/main",
+    "broker-url": "kafkas://seckill@a:9093,b:9093",
+    "database-url": "mysql://seckill@db/seckill",
+    "uri": "postgresql://seckill@db/seckill",
+    "image-purge-url": "https://cdn.example.test/purge",
+    "otlp-headers": "key=value",
+}
+
+
+def settings_of(manifests, role):
+    container = manifests.container(role)
+    variables = environment(container, SECRETS)
+    for name in variables:
+        if name.endswith("_DIR"):
+            assert variables[name] in [mount["mountPath"] for mount in container["volumeMounts"]]
+            variables[name] = "/"
+    with mock.patch.dict(os.environ, variables, clear=True):
+        return Settings()
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_every_variable_is_a_setting_with_a_valid_value(variant, role):
+    names = [variable["name"] for variable in variant.container(role)["env"]]
+    assert len(names) == len(set(names))
+    fields = {name.removeprefix("SECKILL_").lower() for name in names if not name.startswith("OTEL_")}
+    assert fields <= set(Settings.model_fields)
+    assert settings_of(variant, role).host == "0.0.0.0"
+
+
+def test_every_secret_setting_can_come_from_a_secret(everything):
+    variables = [variable for role in ROLES for variable in everything.container(role)["env"]]
+    from_secrets = {variable["name"] for variable in variables if "valueFrom" in variable}
+    secret_fields = [name for name, field in Settings.model_fields.items() if field.annotation is SecretStr]
+    assert {f"SECKILL_{name.upper()}" for name in secret_fields} <= from_secrets
+
+
+def test_values_reach_their_settings(everything):
+    gateway, order, image, worker = (settings_of(everything, role) for role in ("gateway", "order", "image", "worker"))
+    assert gateway.buyer_jwks_url == "https://id.example.test/keys"
+    assert (gateway.buyer_issuer, gateway.buyer_audience) == ("https://id.example.test", "sales")
+    assert gateway.cors_origins == "https://a.example.test,https://b.example.test:8443"
+    assert gateway.image_max_bytes == image.image_max_bytes == 10_000_000
+    assert (gateway.log_level, order.log_level, order.check_interval_s) == ("ERROR", "INFO", 2)
+    assert order.webhook_url == "https://shop.example.test/hooks?from=a&to=b"
+    assert (order.webhook_concurrency, order.catalog_ttl_s, order.catalog_capture) == (4, 30, False)
+    assert image.image_store_url == "s3://example-bucket/seckill"
+    assert {name: preset.fit for name, preset in image.image_presets.items()} == {"thumb": "contain", "tile": "cover"}
+    assert worker.database_url.get_secret_value() == SECRETS["uri"]
+    assert (worker.database_tls, worker.database_pool_size) == (True, 3)
+    assert (worker.kafka_sasl_mechanism, worker.kafka_replicas) == ("SCRAM-SHA-256", 2)
+    assert environment(everything.container("worker"), SECRETS)["OTEL_BSP_MAX_QUEUE_SIZE"] == "1000000"
+
+
+def test_the_charts_defaults_are_the_settings_defaults():
+    placement = ("host", "prefix", "namespace", "port", "_url", "_target", "_template", "_password", "_token", "secret")
+    for role in ROLES:
+        settings = settings_of(render(), role)
+        for name in settings.model_fields_set - {"shutdown_delay_s", "kafka_sasl_mechanism"}:
+            if not name.endswith(placement):
+                assert getattr(settings, name) == Settings.model_fields[name].get_default(call_default_factory=True)
+
+
+def test_each_pod_gets_only_the_secrets_that_it_needs():
+    manifests = render({"webhooks": {"url": "https://shop.example.test"}})
+    keys = {role: {key for key in secret_keys(manifests.container(role)) if "previous" not in key} for role in ROLES}
+    stores = {"redis-password", "broker-password", "database-password"}
+    assert keys == {
+        "gateway": {"internal-token", "shop-token", "buyer-secret"},
+        "inventory": {"internal-token", "redis-password", "broker-password"},
+        "order": {"internal-token", "shop-token", "webhook-secret", *stores},
+        "image": {"internal-token", "redis-password"},
+        "worker": {"broker-password", "database-password"},
+        "operator": {"internal-token", "broker-password"},
+        "migrate": {"database-password"},
+    }
+
+
+def test_only_grpc_servers_get_the_private_key(everything):
+    def files(role):
+        volumes = [volume for volume in everything.pods[role]["spec"]["volumes"] if volume["name"] == "grpc-tls"]
+        return [item["key"] for volume in volumes for item in volume["secret"].get("items", [{"key": "all"}])]
+
+    assert [files(role) for role in ("inventory", "order", "image")] == [["all"]] * 3
+    assert [files(role) for role in ("gateway", "operator", "worker")] == [["ca.crt"], ["ca.crt"], []]
+
+
+def test_grpc_targets_name_headless_services():
+    manifests = render()
+    gateway = settings_of(manifests, "gateway")
+    for role in ("inventory", "order", "image"):
+        service = manifests.all("Service")[f"seckill-{role}"]["spec"]
+        assert service["clusterIP"] == "None"
+        assert service["ports"][0]["port"] == settings_of(manifests, role).port == 9000
+        assert getattr(gateway, f"{role}_target") == f"dns:///seckill-{role}.shop.svc:9000"
+
+
+def test_prefixes_differ_between_releases_and_namespaces():
+    places = [("shop", "seckill"), ("a-b", "c"), ("a", "b-c"), ("a", "c"), ("n" * 63, "r" * 53)]
+    prefixes = {settings_of(render(release=name, namespace=space), "worker").prefix for space, name in places}
+    assert len(prefixes) == len(places)
+
+
+def test_the_operator_alone_sets_the_surge_replicas(everything):
+    surge = settings_of(everything, "operator").surge
+    assert surge == {"seckill-gateway-surge": 9, "seckill-inventory-surge": 2}
+    scaled = {each["spec"]["scaleTargetRef"]["name"] for each in everything.all("HorizontalPodAutoscaler").values()}
+    assert scaled == {"seckill-gateway", "seckill-inventory"}
+    for name in [*surge, *scaled]:
+        assert "replicas" not in everything.all("Deployment")[name]["spec"]

@@ -1,0 +1,158 @@
+"""The life of a release on real pods, in order: install, a sale, an upgrade in a rush, a second release, uninstall."""
+
+import json
+import struct
+import zlib
+from pathlib import Path
+
+import pytest
+
+from tests.chart.rendering import run
+from tests.e2e.release import CRD, PATIENCE_S, from_now, image_values, until
+
+pytestmark = [pytest.mark.e2e, pytest.mark.timeout(1800)]
+
+NEXT_MIGRATION = """
+import sqlalchemy
+from alembic import op
+
+revision = "next_release"
+down_revision = None
+depends_on = "ledger_1"
+
+
+def upgrade():
+    op.add_column("orders", sqlalchemy.Column("next_release", sqlalchemy.Integer))
+"""
+PRINT_VERSIONS_FOLDER = "import seckill; print(seckill.__path__[0] + '/migrations/versions')"
+PRINT_ORDER_COLUMNS = """
+import sqlalchemy
+from seckill.runtime.database import open_engine
+from seckill.runtime.settings import Settings
+print(*(column["name"] for column in sqlalchemy.inspect(open_engine(Settings())).get_columns("orders")))
+"""
+PRINT_TLS_NAMES = """
+import socket, ssl, sys
+context = ssl.create_default_context(cafile="/etc/seckill/grpc-tls/ca.crt")
+context.set_alpn_protocols(["h2"])
+for host in sys.argv[1:]:
+    with context.wrap_socket(socket.create_connection((host, 9000), 10), server_hostname=host) as connection:
+        print(connection.selected_alpn_protocol())
+"""
+
+
+def grey_pixel_png():
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"\0\x80")) + chunk(b"IEND", b"")
+
+
+def test_helm_test_passes_over_grpc_with_tls(release):
+    assert "Succeeded" in run("helm", "test", "seckill", "-n", release.namespace, timeout_s=PATIENCE_S)
+    hosts = [f"seckill-{name}.{release.namespace}.svc" for name in ("inventory", "order", "image")]
+    assert release.python(release.pods("gateway")[0], "-c", PRINT_TLS_NAMES, *hosts).split() == ["h2"] * 3
+
+
+def test_workers_go_from_none_to_several_to_none_and_store_the_orders(release):
+    workers = {"min": 1, "max": 3, "targetBacklog": 100, "maxWritesPerSecond": 20}
+    items = [{"sku": "shoe", "stock": 3000}]
+    release.apply_event("drop", startsAt=from_now(hours=1), items=items, workers=workers)
+    assert release.replicas("drop-worker") == 0
+    until(lambda: release.replicas("seckill-inventory-surge") == 0)
+
+    release.edit_event("drop", startsAt=from_now(minutes=-1))
+    until(lambda: len(release.pods("worker")) == 1)
+    crowd = release.crowd("drop", buyers=10_000)
+    assert crowd["outcomes"] == {"accepted": 3000, "sold_out": 7000}
+
+    until(lambda: len(release.pods("worker")) == 3)
+    release.edit_event("drop", workers={"maxWritesPerSecond": None})
+    assert release.stored_ids("drop") == sorted(crowd["orderIds"])
+    assert sum(release.metric(pod, "seckill_orders_stored_total") for pod in release.pods("worker")) == 3000
+
+    release.edit_event("drop", endsAt=from_now(seconds=-1))
+    until(lambda: release.replicas("drop-worker") == 0 and not release.pods("worker"))
+    until(lambda: release.replicas("seckill-inventory-surge") == 0)
+
+
+def test_a_rush_reaches_new_replicas_and_loses_no_order_to_an_upgrade_or_to_deleted_pods(release, next_image):
+    def orders():
+        return release.sale("rush")["orders"]
+
+    def wait_for_more_orders():
+        before = until(orders)
+        until(lambda: orders() > before + 100)
+
+    secrets = release.get("secret", "seckill-generated")["data"]
+    release.shop("/v1/images/shoe", "PUT", grey_pixel_png())
+    until(lambda: not release.pods("inventory", "seckill.dev/pool=surge"))
+    workers = {"min": 2, "max": 2, "maxWritesPerSecond": 20}
+    release.apply_event("rush", items=[{"sku": "shoe", "stock": 1_000_000}], workers=workers)
+    release.start_job("rush", "-c", Path(__file__).with_name("trickle.py").read_text(), "rush")
+
+    # The gateways were connected to inventory before the operator added this replica.
+    (newcomer,) = until(lambda: release.pods("inventory", "seckill.dev/pool=surge"))
+    until(lambda: release.metric(newcomer, "seckill_batch_attempts_count") > 0)
+
+    folder = release.python(newcomer, "-c", PRINT_VERSIONS_FOLDER).strip()
+    release.kubectl("create", "configmap", "next-release", f"--from-literal=next.py={NEXT_MIGRATION}")
+    release.values |= {
+        "image": image_values(next_image),
+        "extraVolumes": [{"name": "next", "configMap": {"name": "next-release"}}],
+        "extraVolumeMounts": [{"name": "next", "mountPath": f"{folder}/next.py", "subPath": "next.py"}],
+    }
+    old_workers = set(until(lambda: release.pods("worker")))
+    assert release.sale("rush")["backlog"] > 0
+    release.helm("upgrade", "--wait")
+    until(lambda: len(pods := release.pods("worker")) == 2 and old_workers.isdisjoint(pods))
+    assert "next_release" in release.python(release.pods("order")[0], "-c", PRINT_ORDER_COLUMNS).split()
+    assert release.get("secret", "seckill-generated")["data"] == secrets
+    assert release.replicas("seckill-inventory-surge") == 1
+    wait_for_more_orders()
+
+    # The grace is shorter than the shutdown delay, so the services are killed while they still serve.
+    assert release.sale("rush")["backlog"] > 0
+    doomed = [release.pods(component)[0] for component in ("gateway", "inventory", "order", "worker")]
+    release.kubectl("delete", "pods", "--grace-period=1", *doomed)
+    wait_for_more_orders()
+
+    release.edit_event("rush", endsAt=from_now(seconds=-1), workers={"maxWritesPerSecond": None})
+    crowd = json.loads(release.job_output("rush"))
+    assert set(crowd["outcomes"]) == {"accepted", "ended"}
+    assert release.stored_ids("rush") == sorted(crowd["orderIds"])
+    assert "JFIF" in release.request(release.pods("gateway")[0], 8080, "/v1/images/shoe/thumb")
+
+
+def test_a_second_release_from_helm_template_sells_an_event_of_the_same_name(release, new_release, next_image):
+    second = new_release(database="second")
+    assert not second.values["crd"]["install"]
+    second.values |= {"gateway": {"replicas": 1}, "inventory": {"surgeReplicas": 0}}
+    for _ in range(2):
+        second.kubectl("apply", "-f", "-", stdin=second.helm("template"))
+    until(lambda: second.exists("secret/seckill-generated"))
+    secrets = second.get("secret", "seckill-generated")["data"]
+    assert secrets["shop-token"] != release.get("secret", "seckill-generated")["data"]["shop-token"]
+
+    second.values["image"] = image_values(next_image)
+    second.kubectl("apply", "-f", "-", stdin=second.helm("template"))
+    second.apply_event("drop", items=[{"sku": "shoe", "stock": 100}])
+    crowd = second.crowd("drop", buyers=300)
+    assert crowd["outcomes"] == {"accepted": 100, "sold_out": 200}
+    assert second.stored_ids("drop") == sorted(crowd["orderIds"])
+    assert release.sale("drop")["orders"] == 3000
+    jobs = ("jobs", "-l", "app.kubernetes.io/component=secrets")
+    second.kubectl("wait", "--for=condition=Complete", f"--timeout={PATIENCE_S}s", *jobs)
+    assert second.get("secret", "seckill-generated")["data"] == secrets
+
+    second.delete()  # with its sale still open
+    until(lambda: not second.exists(f"namespace/{second.namespace}"))
+
+
+def test_uninstalling_keeps_the_data_and_leaves_nothing_stuck(release):
+    run("helm", "uninstall", "seckill", "-n", release.namespace, timeout_s=PATIENCE_S)
+    assert all(map(release.exists, [CRD, "seckillevent/drop", "secret/seckill-generated", "pvc/seckill-images"]))
+    release.kubectl("delete", "seckillevents", "--all", "--timeout=60s")
+    release.delete()
+    until(lambda: not release.exists(f"namespace/{release.namespace}"))
