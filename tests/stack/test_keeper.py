@@ -108,3 +108,20 @@ def test_data_whose_creation_failed_is_created_afresh(folder):
     shell.create_data(lambda draft: ["sh", "-c", 'mkdir "$0"; touch "$0/whole"', draft])
     shell.create_data(lambda draft: ["false"])
     assert [path.name for path in (shell.home / "data").iterdir()] == ["whole"]
+
+
+def test_what_a_killed_program_left_behind_ends_before_it_starts_again(folder, keep):
+    keep(script="sleep 300 & touch ready; wait").first_start.result()
+    first = members(folder)
+    os.kill(recorded_pid(folder), signal.SIGKILL)
+    eventually(lambda: len(now := members(folder)) == 2 and not set(now) & set(first))
+
+
+@pytest.mark.slow
+def test_rabbitmq_runs_beside_another_and_leaves_no_daemon(rabbitmq_url, servers):
+    broker = servers.start("rabbitmq")
+    assert broker.url != rabbitmq_url
+    sockets = [each for process in members(servers.folder) for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets} <= {"127.0.0.1", "::1"}
+    broker.kill()
+    eventually(lambda: not members(servers.folder))

@@ -18,6 +18,8 @@ from pathlib import Path
 from ssl import SSLContext
 from typing import ClassVar, Self
 
+import psutil
+
 from seckill_cli.stack.folder import LOOPBACK, Folder, StackError, write_private
 
 MARK = "_SECKILL_STACK"
@@ -127,6 +129,7 @@ class Program:
         raise self.failure(failure)
 
     def spawn(self) -> subprocess.Popen[bytes]:
+        self.end_group()
         self.prepare()
         self.process = self._open(self.command())
         write_private(self.folder.pids / self.name, f"{self.process.pid}\n", drafts=self.home)
@@ -165,11 +168,15 @@ class Program:
         self.kill()
 
     def kill(self) -> None:
-        if self.process and self.is_running:
+        self.end_group()
+        (self.folder.pids / self.name).unlink(missing_ok=True)
+
+    def end_group(self) -> None:
+        """Ends its whole process group, also what outlived it, unless its id has passed to another process."""
+        if self.process and (self.is_running or not psutil.pid_exists(self.process.pid)):
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
-        (self.folder.pids / self.name).unlink(missing_ok=True)
 
     def restart(self) -> Self:
         """As after a crash: on the same ports, with whatever reached the disk."""

@@ -72,7 +72,7 @@ class Workers:
                 step()
                 failure = ""
             except Exception as error:
-                if type(error).__name__ != failure:
+                if type(error).__name__ != failure and not self._stopping.is_set():
                     log.warning("Following the worker Deployments failed: %s", error)
                 failure = type(error).__name__
                 self._stopping.wait(RETRY_S)

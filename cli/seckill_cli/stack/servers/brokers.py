@@ -93,12 +93,11 @@ class RabbitMQ(Program):
         self.write_options("rabbitmq.conf", " = ")
 
     def command(self) -> Command:
-        return [install("rabbitmq") / "lib/rabbitmq/sbin/rabbitmq-server"]
+        # With an epmd of its own, in its process group, RabbitMQ does not leave a machine-wide daemon behind.
+        return ["sh", "-c", 'epmd & exec "$0"', install("rabbitmq") / "lib/rabbitmq/sbin/rabbitmq-server"]
 
     def environment(self) -> Mapping[str, str]:
-        port = self.other_port("erlang")
         erlang = "+sbwt none +sbwtdcpu none +sbwtdio none -kernel inet_dist_use_interface {127,0,0,1}"
-        no_epmd = f"-start_epmd false -erl_epmd_port {port}"
         return {
             **os.environ,
             "PATH": f"{install('rabbitmq') / 'bin'}{os.pathsep}{os.environ['PATH']}",
@@ -108,10 +107,12 @@ class RabbitMQ(Program):
             "RABBITMQ_MNESIA_BASE": str(self.home / "data"),
             "RABBITMQ_LOG_BASE": str(self.home),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.home / "enabled_plugins"),
-            "RABBITMQ_DIST_PORT": str(port),
+            "RABBITMQ_DIST_PORT": str(self.other_port("erlang")),
             "RUNNING_UNDER_SYSTEMD": "true",  # The script then becomes the server, instead of its parent.
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": f"{erlang} {no_epmd}",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": erlang,
             "ERL_EPMD_ADDRESS": LOOPBACK,
+            "ERL_EPMD_PORT": str(self.other_port("epmd")),
+            "ERL_FLAGS": "-start_epmd false",
         }
 
     def is_ready(self) -> bool:
