@@ -51,14 +51,17 @@ class Consumer(Generic[Job]):
         """Consumes until told to stop, and then finishes the delivery in hand."""
         await self._outlast(partial(self._consume, stopping), stopping)
 
-    async def drain(self) -> None:
-        """Returns once all that was published before the call is done or parked. An outage raises Unavailable."""
+    async def drain(self, only: Callable[[Job], bool] | None = None) -> None:
+        """Returns once all that was published before the call is done or parked. An outage raises Unavailable.
+
+        With `only`, the other jobs are left for the consumers.
+        """
 
         async def handle(records: list[bytes]) -> None:
-            if failed := await self._attempt(self._split(records)):
+            if failed := await self._attempt([job for job in self._split(records) if not only or only(job)]):
                 await self._retry(failed)
 
-        await self._broker.drain(self._queue, handle)
+        await self._broker.drain(self._queue, handle, keep=only is not None)
 
     async def _consume(self, stopping: asyncio.Event) -> None:
         unacknowledged: deque[tuple[Delivery, asyncio.Task[None] | None]] = deque()

@@ -38,12 +38,13 @@ class Broker(Protocol):
         """Shares the queue with the other subscribers. What is not acknowledged is delivered again."""
 
     async def backlog(self, queue: str) -> int:
-        """How many records are not acknowledged, delivered ones included. Never 0 for "unknown"."""
+        """About how many records are not acknowledged. It is 0 only if none is, delivered ones included."""
 
-    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]]) -> None:
+    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]], *, keep: bool = False) -> None:
         """The barrier: returns once each record published before the call is acknowledged or has passed `handle`.
 
         That holds with no subscriber, with busy ones, and with one that has frozen with records in hand.
+        With `keep`, the records that pass `handle` stay queued.
         """
 
     async def close(self) -> None: ...

@@ -1,4 +1,8 @@
-"""A circuit breaker: it opens on the error rate over a window, and closes when a probe succeeds."""
+"""A circuit breaker: it opens on the error rate over a window, and closes when a probe succeeds.
+
+A run of failures opens it too. Calls that hang until their deadline are too few to outweigh the quick successes
+that came before them.
+"""
 
 import logging
 import time
@@ -28,12 +32,14 @@ class Breaker:
         window_s: int = 5,
         min_calls: int = 5,
         error_rate: float = 0.5,
+        max_run: int = 5,
         probe_every_s: float = 0.5,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._downstream = downstream
         self._window_s, self._min_calls, self._error_rate = window_s, min_calls, error_rate
         self._probe_every_s, self._clock = probe_every_s, clock
+        self._max_run, self._run = max_run, 0
         self._seconds: deque[list[int]] = deque()  # [second, calls, failures]
         self._next_probe: float | None = None
         self._gauge = OPEN.labels(downstream)
@@ -56,8 +62,11 @@ class Breaker:
     def record(self, error: Unavailable | None) -> None:
         if error:
             self.last_error = error.detail
+        self._run = self._run + 1 if error else 0
         if self.is_open:
-            if not error:
+            if error:  # from the probe's end, or slow probes would follow each other without a gap
+                self._next_probe = self._clock() + self._probe_every_s
+            else:
                 self._close()
             return
         second = int(self._clock())
@@ -69,8 +78,12 @@ class Breaker:
         if error:
             self._seconds[-1][2] += 1
             calls, failures = sum(s[1] for s in self._seconds), sum(s[2] for s in self._seconds)
-            if calls >= self._min_calls and failures >= calls * self._error_rate:
+            if self._run >= self._max_run or (calls >= self._min_calls and failures >= calls * self._error_rate):
                 self._open()
+
+    def discard(self) -> None:
+        """For a downstream that is gone for good."""
+        OPEN.remove(self._downstream)
 
     def _open(self) -> None:
         self._next_probe = self._clock() + self._probe_every_s

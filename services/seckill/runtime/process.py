@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from seckill.runtime.logs import start_logging
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores import BadSetting
 from seckill.runtime.traces import start_tracing
 from seckill.sale.refusals import Unavailable
 
@@ -125,6 +126,8 @@ def run_process(role: str, main: Callable[[Process], Awaitable[None]]) -> None:
     try:
         with suppress(KeyboardInterrupt):
             uvloop.run(Process(settings)._run(main))
+    except BadSetting as error:
+        sys.exit(str(error))
     except Exception:
         log.critical("The process failed", exc_info=True)
         sys.exit(1)

@@ -438,6 +438,7 @@ class Sale(_message.Message):
     ORDERS_FIELD_NUMBER: _builtins.int
     DEAD_LETTERS_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
     now_ms: _builtins.int
     """By the clock that decides purchases."""
     backlog: _builtins.int
@@ -447,6 +448,8 @@ class Sale(_message.Message):
     dead_letters: _builtins.int
     problem: _builtins.str
     """Why the figures are missing, or else why purchases are failing."""
+    warning: _builtins.str
+    """A risk that does not stop the sale, such as an eviction policy that could drop its keys."""
     @_builtins.property
     def definition(self) -> _sale_pb2.Definition: ...
     @_builtins.property
@@ -463,10 +466,11 @@ class Sale(_message.Message):
         orders: _builtins.int = ...,
         dead_letters: _builtins.int = ...,
         problem: _builtins.str = ...,
+        warning: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_backlog", b"_backlog", "backlog", b"backlog", "definition", b"definition"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backlog", b"_backlog", "backlog", b"backlog", "dead_letters", b"dead_letters", "definition", b"definition", "items", b"items", "now_ms", b"now_ms", "orders", b"orders", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backlog", b"_backlog", "backlog", b"backlog", "dead_letters", b"dead_letters", "definition", b"definition", "items", b"items", "now_ms", b"now_ms", "orders", b"orders", "problem", b"problem", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__backlog: _TypeAlias = _typing.Literal["backlog"]  # noqa: Y015
     _WhichOneofArgType__backlog: _TypeAlias = _typing.Literal["_backlog", b"_backlog"]  # noqa: Y015

@@ -1,0 +1,167 @@
+-- Comes before each of the other scripts. Every value is MessagePack.
+--
+-- A client may send a script twice, so each is idempotent. A script that fails keeps its writes, so each decides
+-- first, writes afterwards, and writes the state last: the sizes in a state that was left behind no longer match.
+
+local STATE = KEYS[1]        -- the epoch, the event's terms, the outbox's index, and the sizes of the next five keys
+local DEFINITION = KEYS[2]   -- a seckill.v1.Definition, for readers
+local ITEMS = KEYS[3]        -- SKU -> its terms and its counts of units
+local ORDERS = KEYS[4]       -- order id -> a list with the fields below
+local BUYERS = KEYS[5]       -- buyer's hash -> a list with the fields below
+local OUTBOX = KEYS[6]       -- batch number -> winners who may not have reached the broker
+local KEY_LOG = KEYS[7]      -- the key hashes of the first MAX_LEASED_ORDERS orders, end to end
+local BUCKETS = KEYS[8]      -- buyer's hash -> when that buyer's token bucket is full again
+local OLD_BUCKETS = KEYS[9]  -- the same, from the period before
+
+local SKU, QUANTITY, ORDER_STATE, ACCEPTED_MS, EXPIRES_MS, PRICE, BATCH, PREVIOUS = 1, 2, 3, 4, 5, 6, 7, 8
+local NEWEST, LIVE_UNITS, LIVE_BY_SKU = 1, 2, 3
+
+local call, encode, decode, sub = redis.call, cmsgpack.pack, cmsgpack.unpack, string.sub
+
+local time = call('TIME')
+local now_ms = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local function is_live(state)
+  return state == QUEUED or state == RESERVED or state == PAID
+end
+
+-- A restart or a failover may have rolled the data back, and changes one of these ids.
+-- The second result says whether this server has had replicas, and so may have been deposed without knowing.
+local function identify()
+  local info = call('INFO', 'server', 'replication')
+  local run = string.find(info, '\nrun_id:', 1, true)
+  local history = string.find(info, '\nmaster_replid:', 1, true)
+  return sub(info, run + 8, run + 47) .. sub(info, history + 15, history + 54),
+    string.find(info, '\nrepl_backlog_active:1', history, true) ~= nil
+end
+
+local function read_state()
+  local packed = call('GET', STATE)
+  return packed and decode(packed)
+end
+
+local function is_whole(state)
+  return call('HLEN', ORDERS) == state.orders and call('HLEN', BUYERS) == state.buyers
+    and call('HLEN', ITEMS) == state.items and call('HLEN', OUTBOX) == state.unsettled
+    and call('STRLEN', KEY_LOG) == math.min(state.orders, MAX_LEASED_ORDERS) * KEY_HASH_LENGTH
+    and (state.revision == 0 or call('EXISTS', DEFINITION) == 1)
+end
+
+-- The state and whether the server is replicated; or nil and the error to return.
+local function trusted_state(loading)
+  local state = read_state()
+  if not state then return nil, redis.error_reply('CLOSED its keys are missing') end
+  local server, replicated = identify()
+  if state.server ~= server then return nil, redis.error_reply('CLOSED Redis restarted or failed over') end
+  if not is_whole(state) then return nil, redis.error_reply('CLOSED some of its keys are lost') end
+  if not state.open and not loading then return nil, redis.error_reply('CLOSED it is being rebuilt') end
+  return state, replicated
+end
+
+local function state_in_epoch(epoch, loading)
+  local state, problem = trusted_state(loading)
+  if state and state.epoch ~= epoch then return nil, redis.error_reply('CLOSED its epoch has changed') end
+  return state, problem
+end
+
+-- A hash's values, decoded on first use. `save` writes back those marked in `changed`.
+local function cached(key)
+  local values, changed = {}, {}
+  local hash = {changed = changed, values = values}
+  function hash.fetch(fields)
+    if #fields == 0 then return end
+    local found = call('HMGET', key, unpack(fields))
+    for i = 1, #fields do values[fields[i]] = found[i] end
+  end
+  function hash.get(field)
+    local value = values[field]
+    if value == nil then value = call('HGET', key, field) end
+    if type(value) == 'string' then value = decode(value) end
+    values[field] = value
+    return value
+  end
+  function hash.save()
+    local arguments, n = {}, 0
+    for field in pairs(changed) do
+      arguments[n + 1], arguments[n + 2], n = field, encode(values[field]), n + 2
+    end
+    return n > 0 and call('HSET', key, unpack(arguments)) or 0
+  end
+  return hash
+end
+
+local items, orders, buyers = cached(ITEMS), cached(ORDERS), cached(BUYERS)
+local new_keys = {}
+
+local function buyer_hashes(ids)
+  local hashes = {}
+  for i = 1, #ids do hashes[i] = sub(ids[i], 1, BUYER_HASH_LENGTH) end
+  return hashes
+end
+
+local function add_live_units(buyer, sku, units)
+  local by_sku = buyer[LIVE_BY_SKU]
+  buyer[LIVE_UNITS], by_sku[sku] = buyer[LIVE_UNITS] + units, (by_sku[sku] or 0) + units
+end
+
+-- A buyer's orders form a chain from the newest back, so that listing them needs no index.
+local function add_order(id, buyer_hash, order)
+  local key = sub(id, BUYER_HASH_LENGTH + 1)
+  local buyer = buyers.get(buyer_hash) or {'', 0, {}}
+  order[PREVIOUS], buyer[NEWEST] = buyer[NEWEST], key
+  if is_live(order[ORDER_STATE]) then add_live_units(buyer, order[SKU], order[QUANTITY]) end
+  orders.values[id], orders.changed[id] = order, true
+  buyers.values[buyer_hash], buyers.changed[buyer_hash] = buyer, true
+  new_keys[#new_keys + 1] = key
+end
+
+-- Iterates over the ids and entries of a buyer's newest orders.
+local function orders_of(buyer_hash, most)
+  local buyer = buyers.get(buyer_hash)
+  local key = buyer and buyer[NEWEST] or ''
+  return function()
+    most = most - 1
+    if key == '' or most < 0 then return nil end
+    local id = buyer_hash .. key
+    local order = orders.get(id)
+    key = order[PREVIOUS]
+    return id, order
+  end
+end
+
+local function save(state)
+  local room = math.min(#new_keys, MAX_LEASED_ORDERS - state.orders)
+  if room > 0 then call('APPEND', KEY_LOG, table.concat(new_keys, '', 1, room)) end
+  state.items = state.items + items.save()
+  state.orders = state.orders + orders.save()
+  state.buyers = state.buyers + buyers.save()
+  call('SET', STATE, encode(state))
+end
+
+-- Winners who should have been published by now. Until they are, nobody can say that their units are sold.
+local function stale_batches(state)
+  local stale = {}
+  for batch, accepted_ms in pairs(state.outbox) do
+    if now_ms - accepted_ms > STALE_MS then stale[#stale + 1] = batch end
+  end
+  return stale
+end
+
+local function new_item()
+  return {stock = 0, available = 0, granted = 0, released = 0, final = 0, leased_until_ms = 0}
+end
+
+-- Stock is a total, so an edit moves what is available by the difference, below zero if need be.
+local function define(state, terms, definition)
+  local function restock(sku, wanted)
+    local item = items.get(sku) or new_item()
+    item.available, item.stock = item.available + wanted.stock - item.stock, wanted.stock
+    item.limit, item.price = wanted.limit, wanted.price
+    items.values[sku], items.changed[sku] = item, true
+  end
+  for _, sku in ipairs(call('HKEYS', ITEMS)) do restock(sku, {stock = 0}) end  -- with no price, it is not on sale
+  for sku, wanted in pairs(terms.items) do restock(sku, wanted) end
+  terms.items = nil
+  state.terms, state.revision = terms, terms.revision
+  call('SET', DEFINITION, definition)
+end

@@ -1,0 +1,149 @@
+-- Decides a batch of attempts, in order.
+-- ARGV[1]: ids, SKUs, quantities and event-token marks, as columns, and two switches.
+-- ARGV[2]: the rest of what publishing needs, which only passes through to the outbox.
+
+local state, replicated = trusted_state()
+if not state then return replicated end
+
+local batch = decode(ARGV[1])
+local ids, skus, quantities, event_tokens = batch.ids, batch.skus, batch.quantities, batch.event_tokens
+local terms, number = state.terms, state.batches + 1
+local expires_ms = terms.hold_ms > 0 and now_ms + terms.hold_ms or 0
+local is_stale = #stale_batches(state) > 0
+local may_grant = batch.may_publish and state.unsettled < MAX_OUTBOX_BATCHES
+
+local shut
+if now_ms >= terms.ends_ms then shut = ENDED
+elseif terms.paused then shut = PAUSED
+elseif now_ms < terms.starts_ms then shut = NOT_STARTED end
+
+local hashes = buyer_hashes(ids)
+orders.fetch(ids)
+
+-- A token bucket is one number: when it will be full again. Times count from the epoch's start, as a double could
+-- not add a microsecond's fraction to Unix time. Returns the new number, or nil and the milliseconds to wait.
+local now_us = (now_ms - state.stamped_ms) * 1000 + time[2] % 1000
+local function take_token(bucket, full_us)
+  local debt = full_us - now_us
+  if debt < 0 then debt = 0 elseif debt > bucket.depth_us then debt = bucket.depth_us end  -- deeper before an edit
+  local over = debt + bucket.token_us * 0.999 - bucket.depth_us
+  if over > 0 then return nil, math.ceil(over / 1000) end
+  return now_us + debt + bucket.token_us
+end
+
+-- A buyer's number matters only until the bucket is full. So instead of a key with a TTL for each buyer there are two
+-- hashes, and the older is dropped each time that a bucket would have filled.
+local buyer_bucket, event_bucket = terms.buyer_bucket, terms.event_bucket
+local period_ms = buyer_bucket and math.ceil(buyer_bucket.depth_us / 1000) + 1000
+local recent, older, spent = {}, {}, {}
+if not shut then
+  buyers.fetch(hashes)
+  if buyer_bucket then
+    recent, older = call('HMGET', BUCKETS, unpack(hashes)), call('HMGET', OLD_BUCKETS, unpack(hashes))
+  end
+end
+
+local function wait_for_tokens(i)
+  if buyer_bucket then
+    local packed = recent[i] or older[i]
+    local full_us, wait_ms = take_token(buyer_bucket, spent[hashes[i]] or packed and struct.unpack('d', packed) or 0)
+    if not full_us then return wait_ms end
+    spent[hashes[i]] = full_us
+  end
+  if event_bucket then
+    local full_us, wait_ms = take_token(event_bucket, state.event_full_us)
+    if not full_us then return wait_ms end
+    state.event_full_us = full_us
+  end
+end
+
+local function live_order(buyer_hash, sku)
+  for id, order in orders_of(buyer_hash, 8) do
+    if is_live(order[ORDER_STATE]) and (not sku or order[SKU] == sku) then return id end
+  end
+end
+
+local winners, prices, awaited = {}, {}, {}
+
+-- Returns the outcome, and for some outcomes a note.
+local function decide(i)
+  local id, sku, quantity = ids[i], skus[i], quantities[i]
+  local earlier = orders.get(id)
+  if earlier then
+    if earlier[SKU] ~= sku or earlier[QUANTITY] ~= quantity then return KEY_REUSED end
+    if state.outbox[earlier[BATCH]] or earlier[BATCH] == number then
+      if not batch.may_publish then return UNAVAILABLE end
+      awaited[#awaited + 1] = {i - 1, earlier[BATCH]}
+    end
+    return REPEATED, earlier
+  end
+
+  local item = items.get(sku)
+  if not item or not item.price then return NOT_FOUND end
+  if terms.require_event_token and not event_tokens[i] then return UNAUTHENTICATED end
+  if shut then return shut, shut == NOT_STARTED and terms.starts_ms - now_ms or nil end
+
+  local wait_ms = wait_for_tokens(i)
+  if wait_ms then return RATE_LIMITED, wait_ms end
+
+  local buyer = buyers.get(hashes[i])
+  if (buyer and buyer[LIVE_UNITS] or 0) + quantity > terms.limit then return LIMIT_REACHED, live_order(hashes[i]) end
+  if item.limit > 0 and (buyer and buyer[LIVE_BY_SKU][sku] or 0) + quantity > item.limit then
+    return LIMIT_REACHED, live_order(hashes[i], sku)
+  end
+
+  if item.available < quantity then
+    if is_stale then return UNAVAILABLE end
+    return SOLD_OUT, item.available > 0 and item.available or nil
+  end
+  -- A gateway with a lease would tell this winner's retry "sold out".
+  if now_ms < item.leased_until_ms then return REOPENING, item.leased_until_ms - now_ms end
+  if not may_grant then return UNAVAILABLE end
+
+  item.available, item.granted = item.available - quantity, item.granted + quantity
+  items.changed[sku], prices[sku] = true, item.price
+  add_order(id, hashes[i], {sku, quantity, QUEUED, now_ms, expires_ms, item.price, number, ''})
+  winners[#winners + 1] = i - 1
+  return ACCEPTED
+end
+
+local outcomes, notes = {}, {}
+for i = 1, #ids do
+  local outcome, note = decide(i)
+  outcomes[i] = outcome
+  if note then notes[#notes + 1] = {i - 1, note} end
+end
+
+local leased = {}
+if batch.wants_lease and not shut and not is_stale and state.orders + #winners <= MAX_LEASED_ORDERS then
+  for sku, item in pairs(items.values) do
+    if item and item.price and item.available <= 0 then
+      item.leased_until_ms, items.changed[sku] = now_ms + LEASE_MS + 1, true
+      leased[#leased + 1] = sku
+    end
+  end
+end
+
+local grant = {epoch = state.epoch, batch = number, accepted_ms = now_ms, expires_ms = expires_ms, winners = winners, prices = {}}
+if #winners > 0 then
+  for sku, price in pairs(prices) do grant.prices[#grant.prices + 1] = {sku, price} end
+  call('HSET', OUTBOX, number, '\147' .. encode(grant) .. ARGV[1] .. ARGV[2])  -- \147 starts a list of three
+  state.batches, state.outbox[number], state.unsettled = number, now_ms, state.unsettled + 1
+end
+if next(spent) then
+  local fields, n = {}, 0
+  for hash, full_us in pairs(spent) do fields[n + 1], fields[n + 2], n = hash, struct.pack('d', full_us), n + 2 end
+  call('HSET', BUCKETS, unpack(fields))
+  call('PEXPIRE', BUCKETS, period_ms)
+  if now_ms - state.rotated_ms >= period_ms then
+    call('UNLINK', OLD_BUCKETS)
+    call('RENAME', BUCKETS, OLD_BUCKETS)
+    state.rotated_ms = now_ms
+  end
+end
+if not shut then save(state) end
+
+return encode({
+  outcomes = outcomes, notes = notes, grant = grant, awaited = awaited, replicated = replicated,
+  leased = leased, lease_ms = math.max(0, math.min(LEASE_MS, terms.ends_ms - now_ms)), orders = state.orders,
+})

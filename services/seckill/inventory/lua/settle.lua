@@ -1,0 +1,11 @@
+-- Takes published winners out of the outbox. That this succeeds, in their epoch, is what makes their 202 final:
+-- any later fence stamps the gate first and drains the broker afterwards, so it finds their record.
+local epoch, batch = tonumber(ARGV[1]), tonumber(ARGV[2])
+local state, problem = state_in_epoch(epoch)
+if not state then return problem end
+if state.outbox[batch] then
+  call('HDEL', OUTBOX, batch)
+  state.outbox[batch], state.unsettled = nil, state.unsettled - 1
+  save(state)
+end
+return 1

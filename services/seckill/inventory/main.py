@@ -1,0 +1,42 @@
+"""The inventory process."""
+
+from functools import partial
+
+from prometheus_client import REGISTRY
+
+from seckill.broker import open_broker
+from seckill.inventory.gate import Gate
+from seckill.inventory.ledger import Ledger
+from seckill.inventory.outbox import Outbox
+from seckill.inventory.purchases import Purchases
+from seckill.inventory.sales import POLL_S, Sales
+from seckill.inventory.service import InventoryService
+from seckill.runtime.process import Process
+from seckill.runtime.redis import connect_redis, is_replicated
+from seckill.runtime.rpc import Downstream, serve_grpc
+from seckill.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
+
+
+async def main(process: Process) -> None:
+    process.require("redis_url", "broker_url", "order_target", "internal_token")
+    settings = process.settings
+    redis, broker = connect_redis(settings), open_broker(settings)
+    order = Downstream("order", settings.order_target, settings)
+    gate, ledger = Gate(redis, settings.prefix), Ledger(order)
+    outbox = Outbox(gate, ledger, broker, always_confirm=is_replicated(settings))
+    sales = Sales(process, gate, ledger, outbox)
+    service = InventoryService(gate, ledger, sales, Purchases(gate, outbox, sales.gate_closed))
+
+    REGISTRY.register(sales)
+    process.every(POLL_S, sales.poll, "Following the ledger")
+    process.every(2, sales.sample, "Sampling the stock")
+    process.every(30, sales.check_eviction_policy, "Reading Redis's eviction policy")
+    register = partial(add_InventoryServiceServicer_to_server, service)
+    try:
+        async with serve_grpc(settings, {"seckill.v1.InventoryService": register}):
+            await process.serve_until_stopped()
+    finally:
+        await process.end_background_work()
+        await broker.close()
+        await order.close()
+        await redis.aclose()

@@ -1,0 +1,60 @@
+"""Brings the database's schema up to this release, one process at a time."""
+
+import asyncio
+import logging
+import time
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Engine, text
+
+from seckill.runtime.database import database_errors, open_engine
+from seckill.runtime.process import Process
+from seckill.sale.refusals import Unavailable
+
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 300
+# Both locks end with the connection. MySQL's names are shared by all databases of a server.
+_TRY_LOCK = {
+    "mysql": "SELECT GET_LOCK(CONCAT('seckill-', LEFT(DATABASE(), 56)), 0)",
+    "postgresql": "SELECT pg_try_advisory_lock(hashtext('seckill-migrate'))",
+}
+
+
+def upgrade(engine: Engine) -> None:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    with database_errors(), engine.connect() as connection:
+        try:
+            if not connection.scalar(text(_TRY_LOCK[engine.dialect.name])):
+                raise Unavailable("Another process is migrating the database.")
+            known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+            newer = set(MigrationContext.configure(connection).get_current_heads()) - known
+            connection.commit()
+            if newer:
+                log.info("The schema is of a later release (%s), and stays as it is", ", ".join(sorted(newer)))
+                return
+            config.attributes["connection"] = connection
+            command.upgrade(config, "heads")
+            connection.commit()
+        finally:
+            connection.invalidate()
+
+
+async def main(process: Process) -> None:
+    process.require("database_url")
+    engine = open_engine(process.settings)
+    deadline, reported = time.monotonic() + PATIENCE_S, ""
+    while True:
+        try:
+            return await asyncio.to_thread(upgrade, engine)
+        except Unavailable as outage:
+            if time.monotonic() > deadline or process.stopping.is_set():
+                raise
+            if outage.detail != reported:
+                log.warning("The migration waits: %s", reported := outage.detail)
+        await asyncio.sleep(0.5)

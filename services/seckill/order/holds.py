@@ -1,0 +1,52 @@
+"""Expiring unpaid orders. It does not look at the sale, so holds also expire after its end or its deletion."""
+
+from collections import defaultdict
+
+from prometheus_client import Counter, Gauge
+from sqlalchemy import Connection, delete, select
+
+from seckill.order.events import now_ms
+from seckill.order.schema import events, holds
+from seckill.order.transitions import Command, Result, apply_commands
+from seckill.runtime.database import Database
+from seckill.sale.orders import expire
+
+# Small enough that a payment does not wait long for the event's lock.
+PAGE = 2000
+
+OVERDUE = Gauge("seckill_hold_overdue_seconds", "How long the oldest hold that has not been handled has been due.")
+EXPIRED = Counter("seckill_holds_expired", "Orders that expired unpaid.", ["event"])
+
+
+def _due(connection: Connection) -> dict[tuple[int, str], list[tuple[int, str]]]:
+    due = connection.execute(select(holds).where(holds.c.due_ms <= now_ms()).order_by(holds.c.due_ms).limit(PAGE)).all()
+    if not due:
+        return {}
+    named = select(events.c.id, events.c.name).where(events.c.id.in_({hold.event_id for hold in due}))
+    names = {row.id: row.name for row in connection.execute(named)}
+    by_event = defaultdict(list)
+    for due_ms, event_id, order_id in due:
+        by_event[event_id, names[event_id]].append((due_ms, order_id))
+    return by_event
+
+
+def _expire(connection: Connection, event_id: int, name: str, due: list[tuple[int, str]]) -> int:
+    results = apply_commands(connection, name, [Command(id, expire, trace=("", "")) for _, id in due])
+    in_page = holds.c.due_ms.between(due[0][0], due[-1][0]) & holds.c.order_id.in_([id for _, id in due])
+    connection.execute(delete(holds).where(in_page, holds.c.event_id == event_id))
+    return sum(isinstance(result, Result) and result.changed for result in results)
+
+
+class Expiry:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._oldest_ms = 0
+        OVERDUE.set_function(lambda: (now_ms() - self._oldest_ms) / 1000 if self._oldest_ms else 0)
+
+    async def expire_due(self) -> None:
+        """Replicas may meet on the same holds: the second finds nothing left to change."""
+        while by_event := await self._database.transact(_due):
+            self._oldest_ms = min(due[0][0] for due in by_event.values())
+            for (event_id, name), due in by_event.items():
+                EXPIRED.labels(name).inc(await self._database.transact(_expire, event_id, name, due))
+        self._oldest_ms = 0

@@ -1,0 +1,117 @@
+"""Reading orders."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, select
+
+from seckill.order import bulk
+from seckill.order.events import AnyRow, find_event
+from seckill.order.records import QueuedOrder, read_record
+from seckill.order.schema import bucket_of, dead_letters, events, orders, payments
+from seckill.sale.ids import buyer_hash, is_order_id
+from seckill.sale.orders import WIRE_STATES, price_of
+from seckill.sale.refusals import Code, Refusal
+from seckill.v1.order_pb2 import ListOrdersRequest, ListOrdersResponse
+from seckill.v1.sale_pb2 import Order
+
+DEFAULT_PAGE = 100
+MAX_PAGE = 1000
+MAX_CURSOR = 2**62
+
+_STATE_NAMES = {number: str(name) for name, number in WIRE_STATES.items()}
+
+
+def page_size(limit: int, after: int) -> int:
+    if limit > MAX_PAGE:
+        raise Refusal(Code.BAD_REQUEST, f"A page has at most {MAX_PAGE} entries.")
+    if after > MAX_CURSOR:
+        raise Refusal(Code.BAD_REQUEST, "The cursor is not one that this API gave.")
+    return limit or DEFAULT_PAGE
+
+
+def select_by_id(connection: Connection, *columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
+    """Execute with rows of bucket and id."""
+    given = bulk.given(connection, bucket=int, id=str)
+    match = (orders.c.bucket == given.c.bucket) & (orders.c.id == given.c.id)
+    return bulk.probing(select(*columns).join_from(given, orders, match), orders, "orders_by_id")
+
+
+def find_orders(connection: Connection, event: AnyRow, ids: Iterable[str]) -> dict[str, Order]:
+    wanted = [(bucket_of(event.id, id), id) for id in set(ids) if is_order_id(id)]
+    rows = connection.execute(select_by_id(connection, *orders.c), bulk.rows(wanted)).all() if wanted else []
+    return {order.id: order for order in orders_of(connection, event, rows)}
+
+
+def look_up_orders(connection: Connection, name: str, ids: Iterable[str]) -> dict[str, Order]:
+    return find_orders(connection, find_event(connection, name), ids)
+
+
+def parked_details(connection: Connection, event_id: int, ids: Collection[str]) -> dict[str, QueuedOrder]:
+    """What the rows of parked orders leave out."""
+    if not ids:
+        return {}
+    letters = select(events.c.name, dead_letters.c.record).where(
+        events.c.id == event_id, dead_letters.c.event_id == event_id, dead_letters.c.id.in_(ids)
+    )
+    letters = letters.join_from(dead_letters, events, events.c.id == dead_letters.c.event_id)
+    found = (order for name, record in connection.execute(letters) for order in read_record(name, record))
+    return {order.id: order for order in found if isinstance(order, QueuedOrder)}
+
+
+def orders_of(connection: Connection, event: AnyRow, rows: Sequence[AnyRow]) -> list[Order]:
+    """From whole rows of `orders`."""
+    details = parked_details(connection, event.id, [row.id for row in rows if row.parked])
+    name, found = event.name, []
+    # Unpacking a row is ten times quicker than reading its columns by name.
+    for (
+        _, _, _, id, buyer, sku, quantity, price, state, version, released, _,
+        reference, flags, accepted_ms, expires_ms, updated_ms, trace_id,
+    ) in rows:  # fmt: skip
+        if whole := details.get(id):
+            buyer, price, trace_id = whole.buyer, whole.price, whole.trace_id
+        found.append(
+            Order(
+                id=id,
+                event=name,
+                buyer=buyer,
+                sku=sku,
+                quantity=quantity,
+                state=WIRE_STATES[state],
+                version=version,
+                price=price_of(price) if price else None,
+                accepted_ms=accepted_ms,
+                expires_ms=expires_ms,
+                updated_ms=updated_ms,
+                trace_id=trace_id,
+                payment_reference=reference,
+                flags=flags.split(),
+                released=released,
+            )
+        )
+    return found
+
+
+def list_orders(connection: Connection, request: ListOrdersRequest) -> ListOrdersResponse:
+    limit, event = page_size(request.limit, request.after), find_event(connection, request.event)
+    if "\0" in request.sku + request.payment_reference:
+        return ListOrdersResponse()
+    query = select(orders).where(orders.c.sequence > request.after).order_by(orders.c.sequence).limit(limit + 1)
+    if request.buyer:
+        prefix = buyer_hash(event.name, request.buyer)
+        query = query.where(orders.c.bucket == bucket_of(event.id, prefix), orders.c.id.startswith(prefix))
+    if request.payment_reference:
+        paid = select(payments.c.order_id).where(payments.c.reference == request.payment_reference)
+        ids = connection.scalars(paid).all()
+        query = query.where(orders.c.bucket.in_({bucket_of(event.id, id) for id in ids}), orders.c.id.in_(ids))
+    if not request.buyer and not request.payment_reference:
+        query = query.where(orders.c.event_id == event.id)
+    if request.sku:
+        query = query.where(orders.c.sku == request.sku)
+    if request.state:
+        query = query.where(orders.c.state == _STATE_NAMES.get(request.state, ""))
+    if request.flagged:
+        query = query.where(orders.c.flags != "")
+    rows = connection.execute(query).all()
+    following = rows[limit - 1].sequence if len(rows) > limit else 0
+    return ListOrdersResponse(orders=orders_of(connection, event, rows[:limit]), next=following)

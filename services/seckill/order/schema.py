@@ -1,0 +1,149 @@
+"""The ledger's tables. Every write to an event's rows happens under the lock on its row in `events`.
+
+An order's row is also the first row of its feed, so a rush costs one insert for each order. Later changes go to
+`changes`, numbered from the same counter. There are no foreign keys, since each would add a lookup to that insert.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+# MySQL's default collation ignores case and accents, and utf8mb4_bin ignores trailing spaces.
+EXACT_TEXT: dict[str, Any] = {"mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_0900_bin"}
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", String(253), nullable=False, unique=True),
+    Column("definition", LargeBinary(2**24 - 1), nullable=False, comment="A seckill.v1.Event"),
+    Column("revision", BigInteger, nullable=False),
+    Column("halted", Boolean, nullable=False),
+    Column("lifecycle", Integer, nullable=False, comment="A seckill.v1.Lifecycle"),
+    Column("epoch", BigInteger, nullable=False, comment="The newest epoch that has begun"),
+    Column("sealed_epoch", BigInteger, nullable=False, comment="Records of older epochs are dropped"),
+    Column("limit_guard", BigInteger, nullable=False, comment="The highest limit per buyer since the last fence"),
+    Column("sequence", BigInteger, nullable=False, comment="Of the feed's newest row"),
+    Column("transition", BigInteger, nullable=False, comment="The sequence of the newest row in changes"),
+    Column("orders", BigInteger, nullable=False),
+    Column("dead_letters", BigInteger, nullable=False),
+    Column("refunds_due", BigInteger, nullable=False),
+    Column("writes_per_second", BigInteger, nullable=False),
+    Column("write_after_us", BigInteger, nullable=False, comment="When the write cap allows more"),
+    **EXACT_TEXT,
+)
+
+ACCOUNTS = ("reserved", "paid", "withheld", "released")
+
+items = Table(
+    "items",
+    metadata,
+    Column("event_id", Integer, primary_key=True),
+    Column("sku", String(64), primary_key=True),
+    Column("stock_guard", BigInteger, nullable=False, comment="The highest stock since the last fence"),
+    Column("limit_guard", BigInteger, nullable=False, comment="The highest limit per buyer since the last fence"),
+    *(Column(account, BigInteger, nullable=False) for account in ACCOUNTS),
+    CheckConstraint("reserved + paid + withheld <= stock_guard", name="never_oversold"),
+    CheckConstraint("reserved >= 0 AND paid >= 0 AND withheld >= 0", name="released_once"),
+    **EXACT_TEXT,
+)
+
+orders = Table(
+    "orders",
+    metadata,
+    Column("event_id", Integer, primary_key=True),
+    Column("sequence", BigInteger, primary_key=True),
+    Column("bucket", BigInteger, nullable=False, comment="The event's id and the first 40 bits of the order's"),
+    Column("id", String(32), nullable=False),
+    Column("buyer", String(255), nullable=False),
+    Column("sku", String(64), nullable=False),
+    Column("quantity", Integer, nullable=False),
+    Column("price", String(40), nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("released", Boolean, nullable=False),
+    Column("parked", Boolean, nullable=False, comment="Its buyer, price and trace are in dead_letters"),
+    Column("payment_reference", String(128), nullable=False),
+    Column("flags", String(64), nullable=False),
+    Column("accepted_ms", BigInteger, nullable=False),
+    Column("expires_ms", BigInteger, nullable=False),
+    Column("updated_ms", BigInteger, nullable=False),
+    Column("trace_id", String(32), nullable=False),
+    UniqueConstraint("bucket", "id", name="orders_by_id"),
+    **EXACT_TEXT,
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("event_id", Integer, primary_key=True),
+    Column("sequence", BigInteger, primary_key=True),
+    Column("order_id", String(32), nullable=False),
+    Column("kind", String(16), nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("released", Boolean, nullable=False),
+    Column("releases", Boolean, nullable=False, comment="This change is the one that released the units"),
+    Column("payment_reference", String(128), nullable=False),
+    Column("flags", String(64), nullable=False),
+    Column("updated_ms", BigInteger, nullable=False),
+    Column("trace_id", String(32), nullable=False),
+    Column("span_id", String(16), nullable=False),
+    **EXACT_TEXT,
+)
+
+payments = Table(
+    "payments",
+    metadata,
+    Column("bucket", BigInteger, primary_key=True),
+    Column("order_id", String(32), primary_key=True),
+    Column("reference", String(128), primary_key=True),
+    Column("amount", String(40), nullable=False),
+    Column("flag", String(32), nullable=False),
+    Column("received_ms", BigInteger, nullable=False),
+    UniqueConstraint("reference", "bucket", "order_id", name="payments_by_reference"),
+    **EXACT_TEXT,
+)
+
+# A row stays until it is due, even if its order is paid: that saves every payment a write.
+holds = Table(
+    "holds",
+    metadata,
+    Column("due_ms", BigInteger, primary_key=True),
+    Column("event_id", Integer, primary_key=True),
+    Column("order_id", String(32), primary_key=True),
+    **EXACT_TEXT,
+)
+
+dead_letters = Table(
+    "dead_letters",
+    metadata,
+    Column("event_id", Integer, primary_key=True),
+    Column("id", String(32), primary_key=True),
+    Column("record", LargeBinary(2**24 - 1), nullable=False, comment="A seckill.v1.OrderRecord, if it is readable"),
+    Column("reason", String(500), nullable=False),
+    Column("parked", Boolean, nullable=False),
+    Column("failed_ms", BigInteger, nullable=False),
+    **EXACT_TEXT,
+)
+
+
+def bucket_of(event_id: int, order_id: str) -> int:
+    """Leads the one index for lookups by id or by buyer; a buyer's hash serves as the id.
+
+    It keeps a sale's index pages together. And with the event inside it, a lookup needs no condition on event_id,
+    which planners answer by scanning the primary key while their statistics say that a new event has no rows.
+    """
+    return event_id << 40 | int(order_id[:10], 16)

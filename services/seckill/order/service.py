@@ -1,0 +1,132 @@
+"""The shop's gRPC API."""
+
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+from opentelemetry.trace import SpanKind
+from prometheus_client import Counter
+
+from seckill.order import dead_letters, export, feed, queries
+from seckill.order.backlog import Backlog
+from seckill.order.events import find_event
+from seckill.order.transitions import Command, Payment, Result, apply_commands
+from seckill.runtime.batching import Batcher
+from seckill.runtime.database import Database
+from seckill.runtime.rpc import Context
+from seckill.runtime.traces import tracer
+from seckill.sale import orders as rules
+from seckill.sale.ids import is_order_id
+from seckill.sale.refusals import Code, Refusal
+from seckill.v1 import order_pb2 as pb
+from seckill.v1.order_pb2_grpc import OrderServiceServicer
+from seckill.v1.sale_pb2 import OrderState
+
+log = logging.getLogger(__name__)
+
+MAX_LOOKUP = 2000
+CHANGES = Counter(
+    "seckill_order_changes", "Payments, cancellations and refunds that changed an order.", ["event", "state"]
+)
+
+
+class OrderService(OrderServiceServicer):
+    def __init__(self, database: Database, backlog: Backlog) -> None:
+        self._database, self._backlog = database, backlog
+        # An event's changes take one lock and one commit each, so they share a transaction where they can.
+        self._commands: Batcher[str, Command, Result] = Batcher(self._apply)
+
+    async def GetOrder(self, request: pb.GetOrderRequest, context: Context) -> pb.GetOrderResponse:
+        look_up = partial(self._database.transact, queries.look_up_orders, request.event, [request.id])
+        if not (found := await look_up()) and is_order_id(request.id):
+            await self._backlog.fetch(request.event, request.id)
+            found = await look_up()
+        if not found:
+            raise Refusal(Code.NOT_FOUND, "There is no such order.")
+        return pb.GetOrderResponse(order=found[request.id])
+
+    async def LookUpOrders(self, request: pb.LookUpOrdersRequest, context: Context) -> pb.LookUpOrdersResponse:
+        if len(request.ids) > MAX_LOOKUP:
+            raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_LOOKUP} ids.")
+        found = await self._database.transact(queries.look_up_orders, request.event, request.ids)
+        return pb.LookUpOrdersResponse(orders=found.values())
+
+    async def ListOrders(self, request: pb.ListOrdersRequest, context: Context) -> pb.ListOrdersResponse:
+        return await self._database.transact(queries.list_orders, request)
+
+    async def ExportOrders(
+        self, request: pb.ExportOrdersRequest, context: Context
+    ) -> AsyncIterator[pb.ExportOrdersResponse]:
+        event = await self._database.transact(find_event, request.event)
+        yield pb.ExportOrdersResponse(csv=export.HEADER)
+        for after in range(0, event.sequence, export.PAGE):
+            if page := await self._database.transact(export.export_page, event.id, after):
+                yield pb.ExportOrdersResponse(csv=page)
+
+    async def PayOrder(self, request: pb.PayOrderRequest, context: Context) -> pb.PayOrderResponse:
+        if not 0 < len(request.reference) <= rules.MAX_REFERENCE_LENGTH or "\0" in request.reference:
+            raise Refusal(
+                Code.BAD_REQUEST, f"The reference needs 1 to {rules.MAX_REFERENCE_LENGTH} characters, none NUL."
+            )
+        amount = request.amount if request.HasField("amount") else None
+        if amount and not (rules.is_amount(amount.amount) and rules.is_currency(amount.currency or "XXX")):
+            raise Refusal(Code.BAD_REQUEST, 'The amount needs a decimal such as "199.00" and a currency such as "CNY".')
+        result = await self._command(request.event, Command(request.id, Payment(request.reference, amount)))
+        return pb.PayOrderResponse(order=result.order, flag=result.flag)
+
+    async def CancelOrder(self, request: pb.CancelOrderRequest, context: Context) -> pb.CancelOrderResponse:
+        result = await self._command(request.event, Command(request.id, rules.cancel))
+        return pb.CancelOrderResponse(order=result.order)
+
+    async def RefundOrder(self, request: pb.RefundOrderRequest, context: Context) -> pb.RefundOrderResponse:
+        result = await self._command(request.event, Command(request.id, partial(rules.refund, restock=request.restock)))
+        return pb.RefundOrderResponse(order=result.order)
+
+    async def ListChanges(self, request: pb.ListChangesRequest, context: Context) -> pb.ListChangesResponse:
+        return await self._database.transact(feed.read_changes, request.event, request.after, request.limit)
+
+    async def ListDeadLetters(self, request: pb.ListDeadLettersRequest, context: Context) -> pb.ListDeadLettersResponse:
+        return await self._database.transact(dead_letters.list_dead_letters, request.event, request.after)
+
+    async def RedriveDeadLetter(
+        self, request: pb.RedriveDeadLetterRequest, context: Context
+    ) -> pb.RedriveDeadLetterResponse:
+        order = await self._database.transact(dead_letters.redrive, request.event, request.id)
+        log.info("Dead letter %s of %s was redriven", request.id, request.event)
+        return pb.RedriveDeadLetterResponse(order=order)
+
+    async def CancelDeadLetter(
+        self, request: pb.CancelDeadLetterRequest, context: Context
+    ) -> pb.CancelDeadLetterResponse:
+        await self._database.transact(dead_letters.cancel, request.event, request.id)
+        log.info("Dead letter %s of %s was cancelled", request.id, request.event)
+        return pb.CancelDeadLetterResponse()
+
+    async def _apply(self, event: str, commands: list[Command]) -> Sequence[Result | Exception]:
+        return await self._database.transact(apply_commands, event, commands)
+
+    async def _command(self, event: str, command: Command) -> Result:
+        try:
+            result = await self._submit(event, command)
+        except Refusal as refusal:
+            if refusal.code != Code.NOT_FOUND or not is_order_id(command.order_id):
+                raise
+            await self._backlog.fetch(event, command.order_id)
+            result = await self._submit(event, command)
+        if result.changed:
+            state = OrderState.Name(result.order.state).removeprefix("ORDER_STATE_").lower()
+            CHANGES.labels(event, state).inc()
+            flag = f", and its payment is flagged {result.flag}" if result.flag else ""
+            log.info("Order %s of %s is %s%s", command.order_id, event, state, flag)
+        return result
+
+    async def _submit(self, event: str, command: Command) -> Result:
+        _, sampled = command.trace
+        attributes = {"db.system.name": self._database.engine.dialect.name}
+        with (
+            tracer.start_span("UPDATE orders", kind=SpanKind.CLIENT, attributes=attributes)
+            if sampled
+            else nullcontext()
+        ):
+            return await self._commands.submit(event, command)

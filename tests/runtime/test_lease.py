@@ -1,0 +1,40 @@
+import asyncio
+
+import pytest
+
+from seckill.runtime.lease import LeaseLost, LeaseTaken, hold_lease
+from seckill.runtime.redis import connect_redis
+from seckill.runtime.settings import Settings
+
+
+@pytest.fixture
+async def redis(redis_url):
+    client = connect_redis(Settings(redis_url=redis_url))
+    yield client
+    await client.aclose()
+
+
+async def test_it_is_renewed_while_the_work_runs_and_released_afterwards(redis, prefix):
+    async with hold_lease(redis, prefix, ttl_s=1.5) as first:
+        await asyncio.sleep(2)
+        with pytest.raises(LeaseTaken):
+            async with hold_lease(redis, prefix):
+                pass
+    async with hold_lease(redis, prefix) as second:
+        assert second.fence > first.fence
+
+
+async def test_a_holder_who_lost_it_can_neither_publish_nor_release(redis, prefix):
+    async with hold_lease(redis, prefix, ttl_s=60) as lease:
+        await lease.set(f"{prefix}:result", b"first", ttl_ms=60_000)
+        await redis.set(prefix, "someone else")
+        with pytest.raises(LeaseLost):
+            await lease.set(f"{prefix}:result", b"late", ttl_ms=60_000)
+    assert await redis.mget(prefix, f"{prefix}:result") == [b"someone else", b"first"]
+
+
+async def test_losing_it_cancels_the_work(redis, prefix):
+    with pytest.raises(LeaseLost):
+        async with hold_lease(redis, prefix, ttl_s=0.3):
+            await redis.delete(prefix)
+            await asyncio.sleep(60)

@@ -1,0 +1,187 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from seckill.sale.ids import key_hash
+from seckill.v1 import inventory_pb2 as pb
+from tests.spine.harness import now_ms, outcome_names, refusal
+from tests.support.waiting import eventually
+
+# The gate does not depend on the kind of database.
+pytestmark = pytest.mark.parametrize("shared_spine", ["mysql"], indirect=True)
+
+
+def test_concurrent_requests_sell_exactly_the_stock(spine):
+    sale = spine.sale(items=[{"sku": "shoe", "stock": 700}])
+    with ThreadPoolExecutor(16) as pool:
+        responses = list(pool.map(lambda n: sale.attempt([f"b{n}-{i}" for i in range(300)]), range(16)))
+    won = {id for r in responses for id, o in zip(r.order_ids, outcome_names(r), strict=True) if o == "accepted"}
+    sale.drain()
+    assert len(won) == 700
+    assert {row["id"] for row in sale.rows()} == won
+
+
+def test_a_bad_attempt_spoils_no_other(spine):
+    sale = spine.sale()
+    attempts = ["a", ("", "k"), ("b", "k" * 256), ("c", "k", "shoe", 0), "a", ("d", "k", "hat"), ("e\0", "k"), "f"]
+    response = sale.attempt(attempts)
+    bad = "bad_request"
+    assert outcome_names(response) == ["accepted", bad, bad, bad, "repeated", "not_found", bad, "accepted"]
+    remarks = {remark.index: remark for remark in response.remarks}
+    assert "quantity" in remarks[3].detail
+    assert (remarks[4].order.id, remarks[4].order.buyer) == (response.order_ids[0], "a")
+    assert sale.audit().items[0].available == 8
+
+
+def test_an_oversized_request_and_an_unknown_event_are_refused(spine):
+    sale = spine.sale()
+    with pytest.raises(grpc.RpcError) as refused:
+        sale.attempt([f"b{n}" for n in range(2001)])
+    assert refusal(refused.value) == "too_large"
+    for sale.name in ("no-such-event", "}{*"):
+        assert sale.buy("a") == ["not_found"]
+
+
+def test_a_repeat_is_answered_whatever_the_window_or_the_pause(spine):
+    sale = spine.sale()
+    sale.win("winner")
+    for field, value, outcome in [
+        ("paused", True, "paused"),
+        ("starts_ms", now_ms() + 60_000, "not_started"),
+        ("ends_ms", 1, "ended"),
+    ]:
+        sale.event.paused = False
+        setattr(sale.event, field, value)
+        sale.apply()
+        assert sale.buy("winner", "other") == ["repeated", outcome]
+
+
+def test_the_emergency_stop_outlasts_an_apply_and_a_rebuild(spine):
+    sale = spine.sale()
+    spine.inventory.HaltEvent(pb.HaltEventRequest(event=sale.name, halted=True))
+    sale.event.items[0].stock = 20
+    sale.lose_redis()
+    sale.apply()
+    assert sale.buy("a") == ["paused"]
+    spine.inventory.HaltEvent(pb.HaltEventRequest(event=sale.name, halted=False))
+    eventually(lambda: sale.buy("a") == ["accepted"])
+
+
+def test_a_buyer_who_is_rate_limited_takes_no_token_from_the_event(spine):
+    slow = 0.001
+    sale = spine.sale(
+        limit_per_buyer=9, buyer_bucket={"per_second": slow, "burst": 2}, event_bucket={"per_second": slow, "burst": 3}
+    )
+    assert sale.buy(*(("greedy", f"k{n}") for n in range(3))) == ["accepted", "accepted", "rate_limited"]
+    response = sale.attempt([("greedy", "k9"), "b", "c", ("greedy", "k0")])
+    assert outcome_names(response) == ["rate_limited", "accepted", "rate_limited", "repeated"]
+    assert 900_000 < response.remarks[0].retry_after_ms <= 1_000_000
+
+
+def test_a_bucket_refills_and_a_raised_rate_counts_at_once(spine):
+    sale = spine.sale(limit_per_buyer=9, buyer_bucket={"per_second": 0.001, "burst": 1})
+    assert sale.buy(("a", "1"), ("a", "2")) == ["accepted", "rate_limited"]
+    sale.event.buyer_bucket.per_second = 20
+    sale.apply()
+    eventually(lambda: sale.buy(("a", "2")) == ["accepted"], timeout_s=10)
+
+
+def test_limit_reached_names_a_live_order(spine):
+    sale = spine.sale(limit_per_buyer=2)
+    kept, dropped = sale.win(("a", "1"), ("a", "2"))
+    sale.cancel(dropped)
+    sale.apply()
+    assert sale.attempt([("a", "3", "shoe", 2)]).remarks[0].order_id == kept
+    found = spine.inventory.FindOrders(pb.FindOrdersRequest(event=sale.name, buyer="a")).orders
+    assert [order.id for order in found] == [dropped, kept]
+
+
+def test_a_lease_carries_only_the_keys_that_the_caller_lacks(spine):
+    sale = spine.sale(items=[{"sku": "shoe", "stock": 1}, {"sku": "hat", "stock": 5}])
+    assert not sale.attempt([("a", "1", "hat")], known_keys={}).HasField("lease")
+    first = sale.attempt([("b", "2"), ("c", "3")], known_keys={}).lease
+    assert (list(first.skus), first.key_hashes) == (["shoe"], key_hash("1") + key_hash("2"))
+    second = sale.attempt([("d", "4", "hat"), ("e", "5")], known_keys=first.position).lease
+    assert (list(second.skus), second.key_hashes, second.position.count) == (["shoe"], key_hash("4"), 3)
+
+
+def test_nothing_is_sold_while_a_lease_may_be_held(spine):
+    sale = spine.sale(items=[{"sku": "shoe", "stock": 0}])
+    asked = time.monotonic()
+    lease = sale.attempt(["a"], known_keys={}).lease
+    sale.event.items[0].stock = 1
+    sale.apply()
+    while outcome_names(response := sale.attempt(["a"], known_keys={})) == ["reopening"]:
+        assert not response.HasField("lease")
+        time.sleep(0.02)
+    assert outcome_names(response) == ["accepted"]
+    assert time.monotonic() >= asked + lease.duration_ms / 1000 > asked
+
+
+@pytest.mark.parametrize("key", ["state", "definition", "items", "orders", "buyers", "key-log"])
+def test_losing_any_one_key_closes_and_rebuilds_the_gate(spine, key):
+    sale = spine.sale(items=[{"sku": "shoe", "stock": 2}])
+    sale.win("a")
+    assert spine.redis.delete(sale.key(key))
+    answers = eventually(lambda: "unavailable" not in (got := sale.buy("a", ("a", "other"))) and got)
+    assert answers == ["repeated", "limit_reached"]
+    assert sale.head().epoch == 2
+
+
+def test_units_added_to_redis_are_found_and_taken_away(spine):
+    sale = spine.sale()
+    spine.redis.eval(
+        "local i = cmsgpack.unpack(redis.call('HGET', KEYS[1], 'shoe')); i.available = 99;"
+        "redis.call('HSET', KEYS[1], 'shoe', cmsgpack.pack(i))",
+        1,
+        sale.key("items"),
+    )
+    eventually(lambda: sale.head().epoch == 2)
+    report = sale.audit()
+    assert (report.balanced, report.items[0].available) == (True, 10)
+
+
+def test_units_that_the_broker_lost_return_to_the_sale(spine):
+    sale = spine.sale()
+    sale.win("a", "b")
+    spine.on_broker(lambda broker: broker.remove(sale.name))
+    eventually(lambda: sale.head().epoch == 2 or sale.head().orders == 2, timeout_s=60)
+    item = sale.audit().items[0]
+    assert (item.available + item.reserved, item.queued) == (10, 0)
+
+
+def test_a_busy_sale_raises_no_false_alarm(spine):
+    sale = spine.sale(items=[{"sku": "shoe", "stock": 100_000}])
+    spine.start_worker(sale)
+
+    def shop(n):
+        for round in range(15):
+            ids = sale.win(*(f"{n}-{round}-{i}" for i in range(20)))
+            sale.cancel(ids[0])
+            sale.pay(ids[1])
+
+    with ThreadPoolExecutor(3) as pool:
+        shoppers = [pool.submit(shop, n) for n in range(3)]
+        while not all(shopper.done() for shopper in shoppers):
+            report = sale.audit()
+            assert report.balanced, report
+        for shopper in shoppers:
+            shopper.result()
+    assert sale.head().epoch == 1
+
+
+@pytest.mark.parametrize("purge", [False, True])
+def test_a_deleted_event_is_drained_and_resumes_when_applied_again(spine, purge):
+    sale = spine.sale(purge_on_delete=purge)
+    [id] = sale.win("a")
+    spine.inventory.RetireEvent(pb.RetireEventRequest(event=sale.name))
+    assert [row["id"] for row in sale.rows()] == [id]
+    if purge:
+        spine.inventory.PurgeEvent(pb.PurgeEventRequest(event=sale.name))
+        assert not sale.keys()
+    eventually(lambda: sale.buy("a", "b") == (["not_found"] * 2 if purge else ["repeated", "ended"]))
+    assert sale.audit().items[0].available == 9
+    assert sale.apply().resumed
+    assert sale.buy("a", ("a", "again")) == ["repeated", "limit_reached"]
