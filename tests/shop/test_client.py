@@ -155,7 +155,7 @@ def test_an_export_takes_flat_memory_and_keeps_the_files_mode(api, tmp_path):
 
 def test_an_export_to_a_terminal_cannot_steer_it():
     screen, terminal = pty.openpty()
-    with open(terminal, "wb") as output:
+    with os.fdopen(terminal, "wb") as output:
         stream([bytes([byte]) for byte in HOSTILE.encode()], output)
         shown = os.read(screen, 1000).decode()
     os.close(screen)

@@ -74,7 +74,8 @@ def test_an_order_links_to_its_trace(stack, sale):
 
 
 def test_the_export_is_the_same_in_a_file_and_in_a_pipe(run, sale, tmp_path):
-    assert run("orders", "export", sale[0], "-o", str(path := tmp_path / "orders.csv")).exit_code == 0
+    path = tmp_path / "orders.csv"
+    assert run("orders", "export", sale[0], "-o", str(path)).exit_code == 0
     assert path.read_bytes() == run("orders", "export", sale[0]).stdout_bytes
     rows = csv.DictReader(io.StringIO(path.read_bytes().decode("utf-8-sig"), newline=""))
     assert sorted(row["id"] for row in rows) == sorted(sale[1])

@@ -21,6 +21,7 @@ CONNECT_TIMEOUT_S = 5
 READ_TIMEOUT_S = 130
 MAX_ANSWER_BYTES = 32 * 2**20
 CHUNK_BYTES = 2**16
+NO_ROUTE = "There is nothing at this path."
 
 
 class ShopError(CommandError):
@@ -43,6 +44,7 @@ class Shop:
     ) -> None:
         """With no token it reads the buyers' public routes. `variable` names the URL's source in errors."""
         self.url, self._variable, token = url.strip().rstrip("/"), variable, token.strip()
+        self._port = "shop's" if token else "buyers'"
         if not _is_base_url(self.url):
             raise ShopError(f"{variable} must look like http://host:port or https://host, with no credentials.")
         if not (token.isascii() and token.isprintable()):
@@ -133,6 +135,10 @@ class Shop:
             return self._not_the_api(response)
         if response.status == 401:
             message = f"{self.url} refused SECKILL_SHOP_TOKEN. Check the token, and that this is the shop's port."
+        elif problem.get("detail") == NO_ROUTE:
+            message = (
+                f"{self.url} has no such route. Check that {self._variable} is the {self._port} port, with no path."
+            )
         else:
             message = problem.get("detail") or f"The request was refused: {problem['code']}."
         return ShopError(message, problem["code"])
