@@ -51,8 +51,8 @@ spec:
               x-kubernetes-validations:
                 # A malformed time has its own message, so this rule lets it pass.
                 - rule: >-
-                    [self.startsAt, self.endsAt].exists(t, !t.matches('^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-][0-9:]{5})$'))
-                    || timestamp(self.endsAt) > timestamp(self.startsAt)
+                    [self.startsAt, self.endsAt].exists(t, !t.matches('^[0-9-]{10}[T ][0-9:]{8}([.][0-9]+)?(Z|[+-][0-9:]{5})$'))
+                    || timestamp(self.endsAt.replace(' ', 'T')) > timestamp(self.startsAt.replace(' ', 'T'))
                   fieldPath: .endsAt
                   message: must be after startsAt
                 - rule: self.workers.max <= self.queue.partitions
@@ -65,9 +65,9 @@ spec:
                   maxLength: 64
                   x-kubernetes-validations: &time
                     - rule: >-
-                        self.matches('^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
-                        && timestamp(self) > timestamp(0)
-                      message: must be a date and time with seconds and an offset, such as 2027-03-01T10:00:00+08:00 or 2027-03-01T02:00:00Z
+                        self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+                        && timestamp(self.replace(' ', 'T')) >= timestamp(0)
+                      message: must be a time since 1970, with seconds and an offset, such as 2027-03-01T10:00:00+08:00 or 2027-03-01T02:00:00Z
                 endsAt:
                   description: When the sale closes, with an offset.
                   type: string

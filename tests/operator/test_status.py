@@ -1,0 +1,94 @@
+"""The status, its Kubernetes Events, and what Argo CD makes of it. Argo's check is run by a real Lua, Redis's."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+import redis
+
+from seckill.sale.refusals import Code, Refusal, Unavailable
+from seckill.v1.inventory_pb2 import ItemStatus, Sale
+from seckill_operator.status import Problem, condition, differs_only_in_counts, next_status, notices
+from seckill_operator.troubles import STALLED_AFTER_S, TOLERATED_S, Troubles
+from tests.operator.samples import a_sale, a_spec
+
+HEALTH_CHECK = Path(__file__).parents[2] / "examples/argocd/health.lua"
+SPEC, NEW = a_spec(), {"observedGeneration": -1}
+DOWN = Problem("SaleUnavailable", "Redis did not answer.")
+
+
+def status_of(sale, previous=NEW, *, problem=None, spec=SPEC, second=0):
+    now = datetime(2027, 3, 1, tzinfo=UTC) + timedelta(seconds=second)
+    return next_status(previous, spec, sale=sale, problem=problem, workers=(1, 1), now=now)
+
+
+def test_the_same_facts_later_give_the_same_status_and_no_notice():
+    first = status_of(a_sale(SPEC))
+    assert [notice.reason for notice in notices(NEW, first)] == ["Ready", "Open"]
+    assert status_of(a_sale(SPEC), first, second=9) == first
+    busier = status_of(a_sale(SPEC, sold=3, backlog=2), first, second=9)
+    assert differs_only_in_counts(first, busier) and notices(first, busier) == []
+    assert not differs_only_in_counts(first, status_of(a_sale(SPEC, sold=10), first))
+
+
+def test_without_figures_the_counts_stand_and_the_backlog_is_unknown():
+    before = status_of(a_sale(SPEC, sold=3, backlog=2))
+    after = status_of(Sale(problem=DOWN.message), before, problem=DOWN, second=9)
+    assert (after["phase"], after["sold"], "backlog" in after) == ("Open", 3, False)
+    assert condition(after, "Ready")["lastTransitionTime"] == "2027-03-01T00:00:09Z"
+    assert condition(after, "Stalled")["lastTransitionTime"] == "2027-03-01T00:00:00Z"
+    assert notices(before, after) == [("SaleUnavailable", DOWN.message, True)]
+
+
+def test_many_uncovered_items_give_a_short_message():
+    sale = a_sale(SPEC)
+    sale.items.extend(ItemStatus(sku=f"gone-{n:03}", sold=2) for n in range(900))
+    covered = condition(status_of(sale), "StockCovered")
+    assert (covered["status"], covered["reason"]) == ("False", "ItemRemoved")
+    assert covered["message"].startswith("gone-000 was removed with 2 sold;") and "and 895 more" in covered["message"]
+
+
+def test_an_outage_is_tolerated_briefly_then_reported_then_stalls():
+    now = 0
+    troubles = Troubles("drop", lambda: now)
+    seen = []
+    for now in (0, TOLERATED_S, STALLED_AFTER_S):  # noqa: B007
+        with troubles.step(DOWN.reason):
+            raise Unavailable(DOWN.message)
+        seen.append(troubles.worst(was_ready=True))
+    assert seen == [None, DOWN, Problem(DOWN.reason, DOWN.message, stalled=True)]
+    with troubles.step(DOWN.reason):
+        pass
+    assert troubles.worst(was_ready=False) is None
+
+
+def test_a_refusal_stalls_at_once_and_is_not_hidden_by_an_outage():
+    troubles = Troubles("drop", lambda: 0)
+    with troubles.step("SaleUnavailable"):
+        raise Unavailable("Down.")
+    assert troubles.worst(was_ready=False) == Problem("SaleUnavailable", "Down.")
+    with troubles.step("DeploymentFailed"):
+        raise Refusal(Code.BAD_REQUEST, "Over quota.")
+    assert troubles.worst(was_ready=True) == Problem("DeploymentFailed", "Over quota.", stalled=True)
+
+
+@pytest.mark.parametrize(
+    ("status", "health", "words"),
+    [
+        (None, "Progressing", "Waiting"),
+        (NEW, "Progressing", "Waiting"),
+        (status_of(a_sale(SPEC), spec=a_spec(generation=0)), "Progressing", "Waiting"),
+        (status_of(None, problem=DOWN), "Progressing", "Redis"),
+        (status_of(None, problem=Problem("ApplyFailed", "Wrong password.", stalled=True)), "Degraded", "password"),
+        (status_of(a_sale(SPEC, halted=True)), "Suspended", "seckill pause"),
+        (status_of(a_sale(SPEC, now_ms=0)), "Healthy", "Scheduled"),
+        (status_of(a_sale(SPEC, sold=11)), "Healthy", "SoldOut"),
+    ],
+)
+def test_argo_cd_reads_the_status(redis_url, status, health, words):
+    resource = {"metadata": {"generation": 1}} | ({"status": status} if status else {})
+    script = f"local obj = cjson.decode(ARGV[1])\nreturn cjson.encode((function()\n{HEALTH_CHECK.read_text()}end)())"
+    with redis.from_url(redis_url) as lua:
+        result = json.loads(lua.eval(script, 0, json.dumps(resource)))
+    assert result["status"] == health and words in result["message"]
