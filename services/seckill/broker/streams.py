@@ -110,7 +110,7 @@ class StreamsBroker:
         with redis_errors():
             return int(await self._redis.xlen(self._stream(queue)))
 
-    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]]) -> None:
+    async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]], *, keep: bool = False) -> None:
         stream, after = self._stream(queue), b"-"
         with redis_errors():
             newest: Any = await self._redis.xrevrange(stream, count=1)
@@ -120,7 +120,7 @@ class StreamsBroker:
             if not page:
                 return
             await handle([fields[b"record"] for _, fields in page])
-            for entry_id, _ in page:
+            for entry_id, _ in () if keep else page:
                 await _acknowledge(self._redis, stream, entry_id)
             after = b"(" + page[-1][0]
 

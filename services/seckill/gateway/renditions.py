@@ -11,7 +11,8 @@ from typing import NamedTuple
 from prometheus_client import Counter
 
 from seckill.gateway.microcache import MicroCache
-from seckill.gateway.responses import Response, refused
+from seckill.gateway.responses import refused
+from seckill.gateway.validators import Validated
 from seckill.runtime.rpc import Downstream
 from seckill.runtime.settings.image import GATEWAY_FRESH_S
 from seckill.sale.refusals import Refusal, Unavailable
@@ -41,18 +42,6 @@ class Wanted(NamedTuple):
     version: str
     """Empty for the published one."""
     format: ImageFormat.ValueType
-
-
-class Entry(NamedTuple):
-    whole: Response
-    not_modified: Response | None = None
-    etag: str = ""
-    version: str = ""
-
-    def answer(self, if_none_match: str | None) -> Response:
-        if if_none_match and self.not_modified and (self.etag in if_none_match or if_none_match == "*"):
-            return self.not_modified
-        return self.whole
 
 
 @lru_cache(maxsize=256)
@@ -88,9 +77,9 @@ class Renditions:
         for image_format in SUBTYPES:
             self.cache.forget(Wanted(image, preset, "", image_format))
 
-    async def _load(self, wanted: Wanted) -> Entry:
+    async def _load(self, wanted: Wanted) -> Validated:
         held = self.cache.peek(wanted, stale=True)
-        known, body = (held.version, held.whole.body) if held else ("", b"")
+        known, body = (held.tag.partition("-")[0], held.whole.body) if held else ("", b"")
         try:
             found = await self._images.call(
                 self._stub.GetRendition,
@@ -104,19 +93,16 @@ class Renditions:
             return _entry(wanted, known, body, "no-cache")
         except Refusal as refusal:
             LOADS.labels("refused").inc()
-            return Entry(refused(refusal))
+            return Validated(refused(refusal))
         LOADS.labels("fetched" if found.data else "unchanged").inc()
         lifetime = "max-age=31536000, immutable" if wanted.version else "max-age=60, stale-if-error=86400"
         return _entry(wanted, found.version, found.data or body, f"public, {lifetime}")
 
 
-def _entry(wanted: Wanted, version: str, body: bytes, cache_control: str) -> Entry:
+def _entry(wanted: Wanted, version: str, body: bytes, cache_control: str) -> Validated:
     subtype = SUBTYPES[wanted.format]
-    etag = f'"{version}-{subtype}"'
-    shared = (("etag", etag), ("cache-control", cache_control), ("vary", "accept"))
     headers = (
         ("content-type", f"image/{subtype}"),
         ("content-location", f"/v1/images/{wanted.image}/{wanted.preset}/{version}"),
-        ("x-content-type-options", "nosniff"),
     )
-    return Entry(Response(200, headers + shared, body), Response(304, shared), etag, version)
+    return Validated.of(body, f"{version}-{subtype}", headers, (("cache-control", cache_control), ("vary", "accept")))

@@ -3,18 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from time import monotonic
 
 import msgspec
 
 from seckill.gateway.app import Gateway
 from seckill.gateway.renditions import Renditions, Wanted, choose_format
-from seckill.gateway.requests import Request, parse_json
+from seckill.gateway.requests import Request
 from seckill.gateway.responses import NO_STORE, Response, json_response, problem
-from seckill.gateway.router import Handshake, SocketReader, SocketWriter
+from seckill.gateway.sockets import Send, Sockets
 from seckill.runtime.rpc import Downstream, is_credential, shop_tokens
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Code, Refusal, Unavailable
-from seckill.sale.views import to_json
 from seckill.v1.image_pb2 import GetRefreshRequest, PutImageRequest, Refresh, RefreshImageRequest, RefreshState
 from seckill.v1.image_pb2_grpc import ImageServiceStub
 
@@ -28,8 +28,6 @@ MAX_UPLOADS = 4
 UPLOAD_WAIT_S = 30
 UPLOAD_DEADLINE_S = 60
 MAX_SOCKETS = 1000
-TOKEN_WAIT_S = 5
-MAX_TOKEN_MESSAGE_LENGTH = 4096
 SOCKET_LIFETIME_S = 600
 JOB_POLL_S = 0.25
 
@@ -51,23 +49,18 @@ class RefreshView(msgspec.Struct):
     urls: dict[str, str]
 
 
-class _Greeting(msgspec.Struct):
-    token: str
-
-
 class _Images:
     def __init__(self, images: Downstream, settings: Settings) -> None:
         self._images, self._stub, self._settings = images, ImageServiceStub(images.channel), settings
         self._renditions = Renditions(images, settings.image_cache_bytes)
         self._uploads = asyncio.Semaphore(MAX_UPLOADS)
-        self._sockets = 0
 
     def cached(self, request: Request) -> Response | None:
         entry = self._renditions.cache.peek(_wanted(request))
-        return entry.answer(request.headers.get("if-none-match")) if entry else None
+        return entry.answer(request) if entry else None
 
     async def rendition(self, request: Request) -> Response:
-        return (await self._renditions.cache.get(_wanted(request))).answer(request.headers.get("if-none-match"))
+        return (await self._renditions.cache.get(_wanted(request))).answer(request)
 
     async def upload(self, request: Request) -> Response:
         image = request.params["image"]
@@ -86,42 +79,19 @@ class _Images:
     async def job(self, request: Request) -> Response:
         return json_response(await self._find(request.params))
 
-    async def watch(self, handshake: Handshake, params: dict[str, str]) -> None:
-        """Sends the job at each change of state, and closes when it has ended. A refusal closes with 4000 + status."""
-        if self._sockets >= MAX_SOCKETS:
-            handshake.close(503)
-            return
-        self._sockets += 1
-        try:
-            reader, writer = await handshake.accept()
-            try:
-                await self._check_token(reader)
-                await asyncio.wait_for(self._follow(params, writer), SOCKET_LIFETIME_S)
-                writer.close()
-            except TimeoutError:
-                writer.close(4408)
-            except Refusal as refusal:
-                answer = problem(refusal.code, refusal.detail)
-                await writer.write_str(answer.body.decode())
-                writer.close(4000 + answer.status)
-        finally:
-            self._sockets -= 1
-
-    async def _check_token(self, reader: SocketReader) -> None:
-        message = (await asyncio.wait_for(reader.read(), TOKEN_WAIT_S)).data or ""
-        token = parse_json(message[:MAX_TOKEN_MESSAGE_LENGTH], _Greeting).token
+    async def watch(self, token: str, params: dict[str, str], send: Send) -> None:
+        """Sends the job at each change of state, until it has ended."""
         if not is_credential(f"Bearer {token}", shop_tokens(self._settings)):
             raise Refusal(Code.UNAUTHENTICATED, 'Send {"token": "SHOP_TOKEN"} first.')
-
-    async def _follow(self, params: dict[str, str], writer: SocketWriter) -> None:
-        sent = ""
-        while True:
+        sent, deadline = "", monotonic() + SOCKET_LIFETIME_S
+        while monotonic() < deadline:
             job = await self._find(params)
             if job.state != sent:
-                await writer.write_str(to_json(job).decode())
+                await send({"type": "refresh", "refresh": job})
             if (sent := job.state) in ("done", "failed"):
                 return
             await asyncio.sleep(JOB_POLL_S)
+        raise Unavailable("The job has not ended.")
 
     async def _find(self, params: dict[str, str]) -> RefreshView:
         asked = GetRefreshRequest(image=params["image"], id=params["id"])
@@ -168,4 +138,4 @@ def mount(gateway: Gateway) -> None:
     gateway.shop.route("PUT", UPLOAD)(images.upload)
     gateway.shop.route("POST", REFRESH)(images.refresh)
     gateway.shop.route("GET", JOB)(images.job)
-    gateway.shop.websocket(JOB)(images.watch)
+    gateway.shop.websocket(JOB)(Sockets(images.watch, most=MAX_SOCKETS, stopping=gateway.process.stopping).serve)
