@@ -22,14 +22,14 @@ from seckill_cli.client.shop import Json, Shop, path_of
 from seckill_cli.client.tokens import buyer_token_signer
 from seckill_cli.crowd import ACCEPTED, Crowd, Tally
 from seckill_cli.stack.folder import StackError
-from seckill_cli.stack.tools import console
+from seckill_cli.stack.tools import BAR_OPTIONS, console
 
 WAIT_S = 120
 RESTOCK = 10
 PRODUCT = {
     "title": "Comet runner",
     "description": "A light running shoe in a numbered edition. One pair for each buyer.",
-    "images": ["shoe"],
+    "image": "shoe",
 }
 
 
@@ -61,7 +61,7 @@ class Demo:
     def run(self, buyers: int) -> None:
         stock = sum(item["stock"] for item in self._items)
         self._apply()
-        show(text(f"{self._name} is open: {stock:,} units, one for each of {buyers:,} buyers at most.", "bold"), "")
+        show(text(f"{self._name} is open: {stock:,} units, {buyers:,} buyers, one unit each.", "bold"), "")
         tally = uvloop.run(self._send_crowd(buyers))
         speed = tally.summary()
         show(
@@ -133,20 +133,22 @@ class Demo:
         names, skus = (f"buyer-{n}" for n in range(buyers)), [item["sku"] for item in self._items]
         signed = crowd.purchases(self._name, skus, names, self._env["SECKILL_BUYER_SECRET"])
         # Signed beforehand, as a shop's buyers are, so that signing is not counted in the speed.
-        purchases = list(track(signed, "Signing buyers in", buyers, console=console, transient=True))
+        purchases = list(track(signed, "Signing buyers in", buyers, **BAR_OPTIONS))
         columns = (
             TextColumn("Buying"),
             BarColumn(),
             MofNCompleteColumn(),
             TextColumn("{task.description}", markup=False),
         )
-        with Progress(*columns, console=console, transient=True) as progress:
+        with Progress(*columns, **BAR_OPTIONS) as progress:
             bar = progress.add_task("", total=buyers)
             rush = asyncio.create_task(crowd.rush(purchases))
-            while (await asyncio.wait([rush], timeout=0.1))[1]:
+            while (await asyncio.wait([rush], timeout=0.1 if console.is_terminal else 2))[1]:
                 outcomes = crowd.tally.outcomes
                 so_far = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
                 progress.update(bar, completed=outcomes.total(), description=so_far)
+                if not console.is_terminal:
+                    console.print(f"{outcomes.total():,} of {buyers:,}: {so_far}", markup=False)
         return rush.result()
 
     def _drained_audit(self) -> Json:

@@ -39,7 +39,7 @@ def test_the_demo_sells_exactly_stays_up_and_can_be_stopped_without_its_supervis
 
     url, page = re.search(r"(http://\S+?)(/sale/\S+)#token=", output).groups()
     assert urllib3.request("GET", url + page).status == 200
-    (image,) = urllib3.request("GET", f"{url}/v1/products/shoe").json()["images"]
+    image = urllib3.request("GET", f"{url}/v1/products/shoe").json()["image"]
     assert urllib3.request("GET", f"{url}/v1/images/{image}/thumb", timeout=60).status == 200
     example = output.partition("from a shell:\n")[2].partition("To stop it")[0]
     assert '"state":"queued"' in subprocess.run(["bash", "-c", example], capture_output=True, text=True).stdout

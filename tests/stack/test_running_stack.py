@@ -25,7 +25,9 @@ def test_the_env_file_has_the_fixed_names(stack):
 
 def test_everything_listens_on_loopback_only(stack):
     sockets = [each for process in members(stack.folder) for each in process.net_connections()]
-    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {LOOPBACK}
+    assert {each.laddr.ip.removeprefix("::ffff:") for each in sockets if each.status == psutil.CONN_LISTEN} == {
+        LOOPBACK
+    }
 
 
 def test_other_users_can_read_nothing_in_the_folder(stack):

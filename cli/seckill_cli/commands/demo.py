@@ -29,6 +29,7 @@ def command(keep: bool, path: Path | None, buyers: int, observe: bool) -> None:
         if not path:
             scratch = None if keep else cleanup.enter_context(TemporaryDirectory(prefix="seckill-demo-"))
             path = Path(scratch or DEFAULT_FOLDER)
+        click.echo("Starting Kubernetes, Kafka, MySQL, Redis and Seckill on this machine.", err=True)
         stack = cleanup.enter_context(running(path, Options(observe=observe)))
         demo = Demo(stack.env)
         demo.run(buyers)

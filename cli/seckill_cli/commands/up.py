@@ -46,6 +46,8 @@ def command(path: Path, detach: bool, **choices: Any) -> None:
         raise click.UsageError("--alertmanager needs --observe.")
     interrupt_on_termination()
     with running(path, Options(**{name: value for name, value in choices.items() if value})) as stack:
+        if detach:
+            stack.detach()
         click.echo("Seckill is up.")
         addresses = {"Buyers": "", "Shop": "SHOP_", "Jaeger": "JAEGER_", "Prometheus": "PROMETHEUS_"}
         for label, name in addresses.items():
@@ -55,7 +57,6 @@ def command(path: Path, detach: bool, **choices: Any) -> None:
         click.echo(f"To use it:  source {quote(str(stack.folder.env))}")
         click.echo(f"To stop it: {f'seckill down --dir {quote(str(stack.folder.path))}' if detach else 'Ctrl-C'}")
         if detach:
-            stack.detach()
             return
         with suppress(KeyboardInterrupt):
             if stack.wait():

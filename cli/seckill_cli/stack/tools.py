@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 from rich.console import Console
@@ -49,6 +50,7 @@ TOOL_SETS = {
 }
 
 console = Console(stderr=True, highlight=False)
+BAR_OPTIONS: dict[str, Any] = {"console": console, "transient": True, "disable": not console.is_terminal}
 
 
 def tool(program: str) -> Path:
@@ -109,7 +111,7 @@ def _install_jars(lines: list[str], prefix: Path) -> None:
         shutil.copy(jar, prefix / "jars")
 
     with ThreadPoolExecutor(8) as pool:
-        list(track(pool.map(fetch, lines), "Downloading jars", len(lines), console=console, transient=True))
+        list(track(pool.map(fetch, lines), "Downloading jars", len(lines), **BAR_OPTIONS))
     shutil.rmtree(downloads, ignore_errors=True)
 
 
