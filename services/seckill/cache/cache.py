@@ -99,11 +99,12 @@ class Cache(Generic[V]):
     async def get_many(self, keys: Collection[str]) -> dict[str, V]:
         """Leaves out the keys that do not exist, and gives the fallback for those that no store can answer."""
         # Another replica may have created a key this instant, so "no" is only ever said with the latest news.
-        if self._shared.in_touch and not (
+        informed = self._shared.in_touch
+        if informed and not (
             time.monotonic() < self._synced_at + self._policy.lag_s
             and all((held := self._local.get(key)) and held.value is not None for key in keys)
         ):
-            await self._catch_up(SHORT_WAIT_S)
+            informed = await self._catch_up(SHORT_WAIT_S)
 
         now, shared = time.monotonic(), self._shared.in_touch
         answers: dict[str, tuple[V | None, str]] = {}
@@ -115,7 +116,7 @@ class Cache(Generic[V]):
                 answers[key] = held.value, "local" if fresh else "stale"
                 if not fresh:
                     self._flight(key)
-            elif shared and key not in self._flights and self.filter.rules_out(key):
+            elif informed and key not in self._flights and self.filter.rules_out(key):
                 answers[key] = None, "filter"
             else:
                 awaited[key] = self._flight(key)
@@ -160,6 +161,7 @@ class Cache(Generic[V]):
                 await self.invalidate(wrong)
                 REPAIRS.labels(self._name).inc(len(wrong))
                 repaired += len(wrong)
+            await asyncio.sleep(1 / self._policy.loads_per_second)
         return repaired
 
     def _flight(self, key: str) -> _Flight[V]:

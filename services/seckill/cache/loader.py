@@ -32,7 +32,7 @@ class Loader(Generic[V]):
     def __init__(self, name: str, load: Load[V], codec: Codec[V], shared: SharedLevel, policy: Policy) -> None:
         self._name, self._load, self._codec, self._shared, self._policy = name, load, codec, shared, policy
         # The window holds two loads that time out.
-        self._breaker = Breaker(name, window_s=int(2 * policy.load_timeout_s) + 1, min_calls=2)
+        self._breaker = Breaker(f"{name}-source", window_s=int(2 * policy.load_timeout_s) + 1, min_calls=2)
         self._next_query = 0.0
         self._loaded, self._failed = LOADS.labels(name, "ok"), LOADS.labels(name, "error")
 

@@ -27,6 +27,8 @@ from seckill.sale.refusals import Unavailable
 HEARTBEAT_S = 2
 SILENCE_S = 10
 DRAIN_BYTES = 4 << 20
+# With this much in the socket, the server may have been waiting for room to send more.
+SMALLEST_WINDOW_BYTES = 32 << 10
 # Past this many bytes of the table's own rows at once, starting afresh is cheaper than decoding them.
 MAX_KEPT_BYTES = 256 << 10
 # An event is larger only if it has a single row, which is as quick to decode as a small one.
@@ -139,12 +141,12 @@ class Binlog:
             while received < DRAIN_BYTES and (piece := self._connection._sock.recv(256 << 10)):
                 self._buffer += piece
                 received += len(piece)
-            drained.more = received >= DRAIN_BYTES
-            closed = "" if drained.more else "the server closed the connection"
+            closed = "" if received >= DRAIN_BYTES else "the server closed the connection"
         except (BlockingIOError, ssl.SSLWantReadError):
             pass
         except OSError as error:
             closed = str(error)
+        drained.more = received >= SMALLEST_WINDOW_BYTES
         if received:
             self._heard_at, self.has_answered = time.monotonic(), True
             self._split(drained)

@@ -31,6 +31,7 @@ CAPTURED = Counter("seckill_catalog_captured_changes", "Changed products that we
 RESTARTS = Counter("seckill_catalog_capture_resets", "Times that following the binlog emptied the whole cache.")
 
 TICK_S = 0.1
+CATCH_UP_TICK_S = 0.005
 SAVE_EVERY_S = 1
 # An older position is given up, which bounds the backlog that a new reader has to get through.
 POSITION_TTL_MS = 30_000
@@ -87,7 +88,7 @@ class Capture:
                 await lease.set(self._key, msgspec.json.encode(binlog.position), ttl_ms=POSITION_TTL_MS)
                 save_at = time.monotonic() + SAVE_EVERY_S
                 READING.set(1)
-            await asyncio.sleep(0 if drained.more else TICK_S)
+            await asyncio.sleep(CATCH_UP_TICK_S if drained.more else TICK_S)
             drained = binlog.drain()
 
     async def _decode(self, binlog: Binlog, drained: Drained) -> set[str]:

@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Column, Connection, Engine, Executable, MetaData, String, Table, Text, cast, func, select
+from sqlalchemy import Column, Connection, Engine, Executable, MetaData, String, Table, Text, cast, exc, func, select
 from sqlalchemy.dialects import mysql, postgresql
 
 from seckill.cache import Census
 from seckill.runtime.database import database_errors, open_engine
 from seckill.runtime.settings import Settings
-from seckill.sale.refusals import Unavailable
+from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.catalog_pb2 import Product
 
 T = TypeVar("T")
@@ -87,10 +87,17 @@ class ProductTable:
             if self.is_mysql
             else postgresql.insert(products).values(row).on_conflict_do_update(index_elements=["id"], set_=text)
         )
-        await self._writes.transact(lambda connection: connection.execute(upsert))
+        await self._write(upsert)
 
     async def delete(self, product: str) -> None:
-        await self._writes.transact(lambda c: c.execute(products.delete().where(products.c.id == product)))
+        await self._write(products.delete().where(products.c.id == product))
+
+    async def _write(self, statement: Executable) -> None:
+        try:
+            await self._writes.transact(lambda connection: connection.execute(statement))
+        except exc.DBAPIError as error:  # the shop may have added columns, constraints or foreign keys
+            cause = str(error.orig).partition("\n")[0]
+            raise Refusal(Code.BAD_REQUEST, f"The products table refused it: {cause}") from error
 
     async def census(self) -> Census:
         [(count, checksum)] = await self._scans.fetch(select(func.count(), func.sum(self._hash(products.c.id))))

@@ -83,6 +83,8 @@ class Products:
         self._catalog, self._stub = gateway.catalog, CatalogServiceStub(gateway.catalog.channel)
         self._max_stale_s = gateway.settings.catalog_max_stale_s
         self._cache_control = ("cache-control", f"public, max-age=1, stale-if-error={self._max_stale_s:.0f}")
+        # While the catalog is late, earlier answers are given at once, so that a crowd does not pile up behind it.
+        self._late_until = 0.0
         self._batches = Batcher(self._fetch_batch, max_batch=MAX_BATCH)
         self._answers = MicroCache(
             self._load_answer,
@@ -107,10 +109,13 @@ class Products:
         product = request.params["product"]
         if not is_product_id(product):
             raise _not_found()
+        wait_s = WAIT_S if monotonic() >= self._late_until else 0
         with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(WAIT_S if self._last(self._answers, product) else None):
+            async with asyncio.timeout(wait_s if self._last(self._answers, product) else None):
                 return (await self._answers.get(product)).to(request)
         if last := self._last(self._answers, product):
+            if wait_s or self._late_until:
+                self._late_until = monotonic() + WAIT_S
             return Response(200, (JSON, NO_STORE), last.full.body, "stale")
         return Response(200, (JSON, NO_STORE), to_json(_view(fallback_product(product))), "fallback")
 
@@ -153,12 +158,14 @@ class Products:
 
     async def _load_answer(self, name: str) -> _Answer:
         asked_at = monotonic()
-        product = await self._batches.submit(None, name)
+        # Products that are in use travel apart from new ones, which may have to wait for the database.
+        product = await self._batches.submit(self._answers.peek(name, stale=True) is not None, name)
         if product is None:
             self._answers.forget(name)  # or an outage would bring a deleted product back
             raise _not_found()
         if product.fallback:
             raise Unavailable("The catalog's stores do not answer.")
+        self._late_until = 0
         body = to_json(_view(product))
         etag = f'"{blake2b(body, digest_size=12).hexdigest()}"'
         headers = (("etag", etag), self._cache_control)
@@ -175,7 +182,7 @@ class Products:
             asked_at = last.asked_at
         return _Details(asked_at, by_id)
 
-    async def _fetch_batch(self, _: None, ids: list[str]) -> list[pb.Product | None]:
+    async def _fetch_batch(self, _: bool, ids: list[str]) -> list[pb.Product | None]:
         found = await self._fetch(ids)
         return [found.get(name) for name in ids]
 
