@@ -89,8 +89,8 @@ class Client:
     def request(self, method, path, **options):
         return self.http.request(method, self.service.url + path, **options)
 
-    def get(self, path, buyer="ann"):
-        return self.request("GET", path, headers={"Authorization": f"Bearer {token(buyer)}"})
+    def as_buyer(self, path, method="GET"):
+        return self.request(method, path, headers={"Authorization": f"Bearer {token()}"})
 
     def shop(self, method, path, credential=SHOP_TOKEN, **options):
         headers = {"Authorization": f"Bearer {credential}"}

@@ -87,6 +87,7 @@ class Request:
         """
         status = response.status
         self.protocol.write_bytes(status, [*response.headers, ("x-trace-id", self.trace_id), *self.cors], response.body)
+        self.protocol.close()  # lets go of an unread body, for which the connection would wait without a timeout
         self.account(status, response.code, span_id)
 
     def account(self, status: int, code: str, span_id: str | None) -> None:

@@ -57,9 +57,10 @@ def mount(gateway: Gateway) -> None:
         return True
 
     def enqueue(request: Request, claims: Claims, key: str, body: bytes | Refusal) -> None:
+        if isinstance(body, Refusal):
+            request.send(refused(body))
+            return
         try:
-            if isinstance(body, Refusal):
-                raise body
             quantity = parse_json(body, _Body).quantity
         except Refusal as refusal:
             request.send(refused(refusal))

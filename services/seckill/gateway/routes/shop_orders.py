@@ -11,7 +11,7 @@ from seckill.gateway.paging import PageQuery, orders_page
 from seckill.gateway.requests import Request
 from seckill.gateway.responses import NO_STORE, Download, Response, json_response, problem
 from seckill.sale.refusals import Code, Refusal
-from seckill.sale.views import STATE_NAMES, MoneyView, change_view, order_view, time_view
+from seckill.sale.views import STATE_NAMES, change_view, order_view, time_view
 from seckill.v1 import order_pb2 as messages
 from seckill.v1.order_pb2_grpc import OrderServiceStub
 from seckill.v1.sale_pb2 import Money
@@ -40,9 +40,14 @@ class _DeadLetterQuery(msgspec.Struct, forbid_unknown_fields=True):
     after: Annotated[str, msgspec.Meta(max_length=255, pattern=r"^[^\x00]*$")] = ""
 
 
+class _Amount(msgspec.Struct, forbid_unknown_fields=True):
+    amount: str
+    currency: str = ""
+
+
 class _Payment(msgspec.Struct, forbid_unknown_fields=True):
     reference: Annotated[str, msgspec.Meta(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
-    amount: MoneyView | None = None
+    amount: _Amount | None = None
 
 
 class _Refund(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,0 +1,87 @@
+"""Slow, idle and odd clients cannot use up the gateway."""
+
+from contextlib import ExitStack, suppress
+from http.client import HTTPResponse
+
+import pytest
+
+from tests.gateway.scripted import Client, assert_problem, token
+
+EACH_KIND = 500
+
+
+def purchase_head(framing):
+    return (
+        "POST /v1/events/drop/items/shoe/orders HTTP/1.1\r\nHost: gateway\r\n"
+        f"Authorization: Bearer {token()}\r\nIdempotency-Key: slow\r\n{framing}\r\n\r\n"
+    ).encode()
+
+
+def read_until_closed(connection):
+    return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def test_slow_and_idle_connections_block_no_buyer_and_are_closed(servers, services):
+    gateway = Client(servers, services, idle_timeout_s=2, body_timeout_s=2)
+    openings = {
+        "silent": b"",
+        "half its headers": b"POST /v1/events/drop/items/shoe/orders HTTP/1.1\r\nHost: ga",
+        "idle after a request": b"GET /nothing HTTP/1.1\r\nHost: gateway\r\n\r\n",
+        "half its body": purchase_head("Content-Length: 14") + b'{"qua',
+        "half its chunks": purchase_head("Transfer-Encoding: chunked") + b"1\r\n{\r\n",
+        "no body after a refusal": b"POST /nothing HTTP/1.1\r\nHost: gateway\r\nContent-Length: 14\r\n\r\n",
+        "no end after too many chunks": purchase_head("Transfer-Encoding: chunked") + b"2000\r\n" + b" " * 5000,
+    }
+    with ExitStack() as held:
+        crowd = []
+        for kind in [*openings] * EACH_KIND:
+            crowd.append((kind, connection := held.enter_context(gateway.connect())))
+            connection.sendall(openings[kind])
+        assert gateway.buy(key="honest").status == 202
+        last_words = {kind: read_until_closed(connection) for kind, connection in crowd}
+    assert b"did not arrive in time" in last_words["half its body"]
+    assert b"did not arrive in time" in last_words["half its chunks"]
+    assert [attempt.key for attempt in services.attempts] == ["honest"]
+
+
+def test_a_huge_declared_body_is_refused_before_it_is_sent(gateway):
+    with gateway.connect() as connection:
+        connection.sendall(purchase_head(f"Content-Length: {10**12}"))
+        assert read_until_closed(connection).startswith(b"HTTP/1.1 413")
+
+
+@pytest.mark.parametrize("length", ["14, 14", "+14", "14\r\nContent-Length: 14", "1e1", "-1"])
+def test_an_odd_content_length_is_read_or_refused_but_fails_nothing(gateway, length):
+    with gateway.connect() as connection:
+        connection.sendall(purchase_head(f"Content-Length: {length}") + b'{"quantity":1}')
+        answer = HTTPResponse(connection)
+        answer.begin()
+    assert answer.status in (202, 400)
+
+
+def test_a_client_that_leaves_in_mid_body_buys_nothing(gateway, services):
+    for framing, part in (("Content-Length: 14", b"{}"), ("Transfer-Encoding: chunked", b"2\r\n{}\r\n")):
+        with gateway.connect() as connection:
+            connection.sendall(purchase_head(framing) + part)
+            connection.shutdown(1)
+            read_until_closed(connection)
+    assert gateway.buy(key="honest").status == 202
+    assert [attempt.key for attempt in services.attempts] == ["honest"]
+
+
+def test_oversized_headers_are_refused(gateway):
+    with gateway.connect() as connection:
+        with suppress(ConnectionError):
+            connection.sendall(purchase_head("Cookie: " + "x" * 100_000))
+        assert connection.recv(12) == b"HTTP/1.1 431"
+
+
+@pytest.mark.parametrize("path", ["/", "/v1/events/Bad%00Name", "/v1/events/" + "a" * 2000, "/v1/events/drop/audit"])
+def test_an_unknown_path_is_a_problem(gateway, path):
+    assert_problem(gateway.as_buyer(path), 404, "not_found")
+
+
+def test_a_wrong_method_is_told_the_right_ones(gateway):
+    answer = gateway.request("DELETE", "/v1/events/drop")
+    assert_problem(answer, 405, "method_not_allowed")
+    assert answer.headers["allow"] == "GET, HEAD"
