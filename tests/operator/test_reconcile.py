@@ -1,0 +1,281 @@
+"""The operator as a process, with the chart's Role, against a real API server, broker, inventory and ledger."""
+
+import asyncio
+import time
+from contextlib import contextmanager
+
+import pytest
+import redis
+import yaml
+
+from seckill.broker import open_broker
+from seckill.runtime.settings import Settings
+from seckill.sale.refusals import Unavailable
+from seckill.v1.inventory_pb2 import (
+    OUTCOME_ACCEPTED,
+    OUTCOME_ENDED,
+    OUTCOME_PAUSED,
+    OUTCOME_SOLD_OUT,
+    AuditRequest,
+    HaltEventRequest,
+)
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_RETIRED
+from seckill_operator.kinds import CONFIG_MAPS, DEPLOYMENTS, SECKILL_EVENTS
+from seckill_operator.status import is_ready
+from tests.operator.harness import TEMPLATE, metric
+from tests.support.stack import from_now
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(autouse=True)
+def _running(release):
+    pass
+
+
+def on_broker(release, action):
+    async def run():
+        broker = open_broker(Settings(prefix=release.settings["prefix"], broker_url=release.settings["broker_url"]))
+        try:
+            return await action(broker)
+        finally:
+            await broker.close()
+
+    return asyncio.run(run())
+
+
+def has_topics(release, event):
+    try:
+        return on_broker(release, lambda broker: broker.backlog(event)) >= 0
+    except Unavailable:
+        return False
+
+
+def redis_keys(release, event):
+    with redis.from_url(release.stores["redis_url"]) as client:
+        return client.keys(f"{release.settings['prefix']}*{event}*")
+
+
+def replicas(namespace, event):
+    return (namespace.get(DEPLOYMENTS, f"{event}-worker") or {"spec": {}})["spec"].get("replicas")
+
+
+def retired(release, event):
+    return eventually(lambda: release.sale(event).definition.lifecycle == LIFECYCLE_RETIRED)
+
+
+def let_polls_pass(namespace):
+    """Shows that the operator has had passes in which it could have acted: it follows a sale by the clock."""
+    clock = namespace.create_event(endsAt=from_now(seconds=3))
+    namespace.wait_status(clock, phase="Ended")
+
+
+@contextmanager
+def operator_down(release):
+    release.operator.kill()
+    try:
+        yield
+    finally:
+        release.operator.start()
+
+
+def test_an_event_becomes_a_sale_with_its_limits_and_workers(release, namespace):
+    bucket = {"perSecond": 1_000_000, "burst": 2_000_000}
+    event = namespace.create_event("a.b", stock=3, rateLimit={"event": bucket}, workers={"maxWritesPerSecond": 500})
+    assert release.buy(event, 3) == [OUTCOME_ACCEPTED] * 3
+    namespace.wait_status(event, phase="SoldOut", sold=3, stock=3, available=0, workers=1, readyWorkers=0)
+
+    resource = namespace.get(SECKILL_EVENTS, event)
+    assert not {"finalizers", "annotations"} & resource["metadata"].keys()
+    limits, workers = namespace.get(CONFIG_MAPS, "a.b-limits"), namespace.get(DEPLOYMENTS, "a.b-worker")
+    assert limits["data"] == {
+        "limitPerBuyer": "1",
+        "eventPerSecond": "1000000",
+        "eventBurst": "2000000",
+        "buyerPerSecond": "2",
+        "buyerBurst": "5",
+        "maxWritesPerSecond": "500",
+    }
+    pod = workers["spec"]["template"]
+    assert pod["spec"]["containers"][0]["env"] == [{"name": "SECKILL_EVENT", "value": event}]
+    assert pod["metadata"]["labels"].items() >= {"team": "shop", "seckill.dev/event": event}.items()
+    for child in (limits, workers):
+        assert [owner["uid"] for owner in child["metadata"]["ownerReferences"]] == [resource["metadata"]["uid"]]
+    eventually(lambda: namespace.notices(event) == ["Open", "Ready", "SoldOut"])
+    assert metric(release.operator, "seckill_event_ready", event=event) == 1
+    assert metric(release.operator, "seckill_event_phase", event=event, phase="SoldOut") == 1
+    assert metric(release.operator, "seckill_reconciles_total", result="ok") >= 1
+
+
+def test_workers_come_with_the_warm_up_and_go_once_the_sale_has_drained(namespace):
+    event = namespace.create_event(startsAt=from_now(minutes=30), workers={"min": 2})
+    namespace.wait_status(event, phase="Scheduled", workers=0)
+    namespace.edit_event(event, workers={"warmUp": "1h"})
+    namespace.wait_status(event, phase="Warming", workers=2)
+    namespace.edit_event(event, startsAt=from_now(minutes=-1), endsAt=from_now(seconds=1))
+    namespace.wait_status(event, phase="Ended", workers=0, backlog=0)
+    assert replicas(namespace, event) == 0
+
+
+def test_a_backlog_adds_workers_up_to_the_maximum(release, namespace):
+    event = namespace.create_event(stock=100, workers={"max": 3, "targetBacklog": 5, "maxWritesPerSecond": 1})
+    assert release.buy(event, 100) == [OUTCOME_ACCEPTED] * 100
+    assert namespace.wait_status(event, workers=3)["backlog"] > 15
+    namespace.edit_event(event, workers={"max": 2, "maxWritesPerSecond": None})
+    assert replicas(namespace, event) == 2
+
+
+def test_an_edit_is_in_force_by_the_time_that_it_is_ready(release, namespace):
+    event = namespace.create_event(stock=1)
+    assert release.buy(event, 2) == [OUTCOME_ACCEPTED, OUTCOME_SOLD_OUT]
+    namespace.edit_event(event, paused=True)
+    assert release.buy(event) == [OUTCOME_PAUSED]
+    items = [{"sku": "shoe", "stock": 1}, {"sku": "hat", "stock": 1}]
+    namespace.edit_event(event, paused=False, items=items, limitPerBuyer=4, queue={"partitions": 7})
+    eventually(lambda: release.buy(event, sku="hat") == [OUTCOME_ACCEPTED])
+    assert namespace.get(CONFIG_MAPS, f"{event}-limits")["data"]["limitPerBuyer"] == "4"
+    assert not on_broker(release, lambda broker: broker.provision(event, 7))
+
+
+def test_cutting_stock_or_removing_an_item_is_reported_and_loses_nothing(release, namespace):
+    event = namespace.create_event(stock=5)
+    assert release.buy(event, 3) == [OUTCOME_ACCEPTED] * 3
+    namespace.edit_event(event, items=[{"sku": "shoe", "stock": 2}])
+    cut = namespace.wait_condition(event, "StockCovered", status="False", reason="StockBelowSold")
+    assert "shoe has a stock of 2, below the 3 sold" in cut["message"]
+    namespace.edit_event(event, items=[{"sku": "hat", "stock": 2}])
+    namespace.wait_condition(event, "StockCovered", status="False", reason="ItemRemoved")
+    namespace.edit_event(event, items=[{"sku": "shoe", "stock": 5}])
+    namespace.wait_condition(event, "StockCovered", status="True")
+    namespace.wait_status(event, sold=3, available=2)
+
+
+def test_the_emergency_stop_shows_in_the_status_and_outlasts_an_edit(release, namespace):
+    event = namespace.create_event()
+    release.call("HaltEvent", HaltEventRequest(event=event, halted=True))
+    namespace.wait_status(event, phase="Paused", halted=True)
+    namespace.edit_event(event, limitPerBuyer=2)
+    assert release.buy(event) == [OUTCOME_PAUSED]
+    release.call("HaltEvent", HaltEventRequest(event=event, halted=False))
+    namespace.wait_status(event, phase="Open", halted=False)
+
+
+def test_deleted_or_edited_children_and_topics_are_repaired(release, namespace):
+    event = namespace.create_event(workers={"min": 2})
+    on_broker(release, lambda broker: broker.remove(event))
+    worker, limits = f"{event}-worker", f"{event}-limits"
+    namespace.delete(DEPLOYMENTS, worker)
+    eventually(lambda: replicas(namespace, event) == 2)
+    namespace.kubectl("scale", "deployment", worker, "--replicas=5")
+    eventually(lambda: replicas(namespace, event) == 2)
+    namespace.kubectl("set", "image", f"deployment/{worker}", "worker=other:2")
+    eventually(lambda: "other:2" not in str(namespace.get(DEPLOYMENTS, worker)["spec"]))
+
+    intact = namespace.get(CONFIG_MAPS, limits)["data"]
+    namespace.patch(CONFIG_MAPS, limits, {"data": {"buyerBurst": "99"}, "metadata": {"labels": None}})
+    eventually(lambda: namespace.get(CONFIG_MAPS, limits)["data"] == intact)
+    namespace.delete(CONFIG_MAPS, limits)
+    assert eventually(lambda: namespace.get(CONFIG_MAPS, limits))["data"] == intact
+    eventually(lambda: has_topics(release, event))
+
+
+def test_an_object_of_the_shop_is_not_taken_over_and_holds_up_no_other_event(release, namespace):
+    namespace.kubectl("create", "deployment", "checkout-worker", "--image=shop:1")
+    theirs = namespace.get(DEPLOYMENTS, "checkout-worker")
+    namespace.create_event("checkout", wait=False)
+    stalled = namespace.wait_condition("checkout", "Stalled", status="True", reason="DeploymentFailed")
+    assert "checkout-worker exists and is not this event's" in stalled["message"]
+    assert metric(release.operator, "seckill_event_ready", event="checkout") == 0
+    namespace.create_event()
+    namespace.delete(SECKILL_EVENTS, "checkout")
+    retired(release, "checkout")
+    assert namespace.get(DEPLOYMENTS, "checkout-worker") == theirs
+
+
+def test_deleting_closes_and_drains_and_recreating_resumes(release, namespace):
+    event = namespace.create_event(stock=5, queue={"partitions": 8})
+    assert release.buy(event, 3) == [OUTCOME_ACCEPTED] * 3
+    namespace.delete(SECKILL_EVENTS, event)
+    retired(release, event)
+    assert release.buy(event) == [OUTCOME_ENDED]
+    (item,) = release.call("Audit", AuditRequest(event=event)).items
+    assert (item.queued, item.reserved) == (0, 3)
+    eventually(lambda: not (replicas(namespace, event) is not None or namespace.get(CONFIG_MAPS, f"{event}-limits")))
+    assert has_topics(release, event) and redis_keys(release, event)
+    assert metric(release.operator, "seckill_event_ready", event=event) is None
+
+    namespace.create_event(event, stock=5)
+    namespace.wait_status(event, phase="Open", sold=3, available=2, workers=1)
+    assert "Resumed" in namespace.notices(event)
+
+
+def test_the_delete_policy_removes_topics_and_keys_and_keeps_the_orders(release, namespace):
+    event = namespace.create_event(stock=5, deletionPolicy="Delete")
+    assert release.buy(event, 2) == [OUTCOME_ACCEPTED] * 2
+    namespace.delete(SECKILL_EVENTS, event)
+    eventually(lambda: release.sale(event) is None)
+    eventually(lambda: not redis_keys(release, event))
+    assert on_broker(release, lambda broker: broker.provision(event, 1)), "the topics were still there"
+    namespace.create_event(event, stock=5)
+    namespace.wait_status(event, sold=2, available=3)
+
+
+def test_a_name_that_is_recreated_at_once_stays_on_sale(release, namespace):
+    event = namespace.create_event(stock=50, deletionPolicy="Delete")
+    for sold, gap_s in enumerate((0, 0.02, 0.1, 0.3), start=1):
+        eventually(lambda: release.buy(event) == [OUTCOME_ACCEPTED])
+        namespace.delete(SECKILL_EVENTS, event)
+        time.sleep(gap_s)
+        namespace.create_event(event, stock=50, deletionPolicy="Delete")
+        namespace.wait_status(event, phase="Open", sold=sold, workers=1)
+    owner = namespace.get(DEPLOYMENTS, f"{event}-worker")["metadata"]["ownerReferences"]
+    assert [reference["uid"] for reference in owner] == [namespace.get(SECKILL_EVENTS, event)["metadata"]["uid"]]
+
+
+def test_a_foreground_deletion_is_not_fought(release, namespace):
+    event = namespace.create_event()
+    namespace.kubectl("delete", "ske", event, "--cascade=foreground", "--wait=false")
+    retired(release, event)
+    eventually(lambda: replicas(namespace, event) is None)
+
+
+def test_a_restarted_operator_catches_up_and_leaves_the_rest_untouched(release, namespace):
+    quiet, edited, deleted = (namespace.create_event() for _ in range(3))
+
+    def snapshot():
+        objects = ((SECKILL_EVENTS, quiet), (DEPLOYMENTS, f"{quiet}-worker"), (CONFIG_MAPS, f"{quiet}-limits"))
+        return [namespace.get(*each) for each in objects], release.sale(quiet).definition, namespace.notices(quiet)
+
+    eventually(lambda: namespace.notices(quiet) == ["Open", "Ready"])
+    before = snapshot()
+    with operator_down(release):
+        namespace.patch(SECKILL_EVENTS, edited, {"spec": {"paused": True}})
+        namespace.delete(SECKILL_EVENTS, deleted)
+        assert not is_ready(namespace.get(SECKILL_EVENTS, edited))
+    namespace.wait_status(edited, phase="Paused", observedGeneration=2)
+    retired(release, deleted)
+    let_polls_pass(namespace)
+    assert snapshot() == before
+    assert release.sale(quiet).definition.lifecycle == LIFECYCLE_ACTIVE
+
+
+def test_two_operators_with_different_templates_settle_and_then_write_nothing(release, namespace, tmp_path):
+    event = namespace.create_event()
+    newer = tmp_path / "worker.yaml"
+    newer.write_text(yaml.safe_dump(TEMPLATE).replace("seckill:1", "seckill:2"))
+    second = release.start_operator(worker_template=newer)
+    try:
+        eventually(lambda: "seckill:2" in str(namespace.get(DEPLOYMENTS, f"{event}-worker")))
+        namespace.edit_event(event, paused=True)
+        namespace.wait_status(event, phase="Paused")
+
+        def is_quiet():
+            before = [metric(operator, "seckill_operator_writes_total") for operator in (release.operator, second)]
+            time.sleep(2.5)
+            return before == [metric(each, "seckill_operator_writes_total") for each in (release.operator, second)]
+
+        eventually(is_quiet)
+        assert namespace.get(DEPLOYMENTS, f"{event}-worker")["metadata"]["generation"] == 2
+        assert namespace.notices(event).count("Paused") == 1
+    finally:
+        second.stop()
+    assert second.process.returncode == 0
