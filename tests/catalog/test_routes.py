@@ -25,7 +25,9 @@ async def served(shop, replicas):
     services = {SERVICE: partial(add_CatalogServiceServicer_to_server, replica.catalog)}
     async with AsyncExitStack() as stack:
         port = await stack.enter_async_context(serve_grpc(replica.settings, services))
-        yield SimpleNamespace(target=f"127.0.0.1:{port}", settings=replica.settings, stop=stack.aclose)
+        yield SimpleNamespace(
+            target=f"127.0.0.1:{port}", stop=stack.aclose, settings=replica.settings, cache=replica.catalog.cache
+        )
 
 
 @pytest.fixture
@@ -99,9 +101,19 @@ async def test_bad_writes_are_refused_with_their_cause_and_store_nothing(api, sh
     assert shop.sql("SELECT * FROM products") == []
 
 
-async def test_without_the_catalog_buyers_get_the_last_answer_or_a_fallback_that_no_cdn_keeps(api, served):
+async def test_without_the_catalog_buyers_get_the_last_answer_or_a_fallback_that_no_cdn_keeps(api, served, monkeypatch):
     await api.shop("PUT", "hot", json={"title": "Hot"})
     await api.buyer("GET", "hot")
+
+    async def is_served(cache_control):
+        answer = await api.buyer("GET", "hot")
+        return answer.body["title"] == "Hot" and answer.headers["cache-control"].startswith(cache_control)
+
+    with monkeypatch.context() as frozen:
+        frozen.setattr(served.cache, "get_many", lambda _: asyncio.Event().wait())
+        await eventually_async(lambda: is_served("no-store"))
+    await eventually_async(lambda: is_served("public"))
+
     await served.stop()
     await asyncio.sleep(0.3)
     hot, cold = await api.buyer("GET", "hot"), await api.buyer("GET", "cold")
