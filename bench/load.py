@@ -1,0 +1,79 @@
+"""The load generator of yardstick/rush, from Python. It needs Go, and aims only at loopback."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from bench.sales import stack_processes, wait_until_stored
+
+YARDSTICK = Path(__file__).parent / "yardstick"
+Result = dict[str, Any]
+
+
+@cache
+def rush_program() -> Path:
+    program = Path(sys.prefix, "bin", "rush")
+    subprocess.run(["go", "build", "-buildvcs=false", "-o", program, "./rush"], cwd=YARDSTICK, check=True)
+    return program
+
+
+def purchase_path(event: str, sku: str = "shoe") -> str:
+    return f"/v1/events/{event}/items/{sku}/orders"
+
+
+def request(method: str, path: str, token: str = "", *, key: str = "", body: str = "") -> bytes:
+    headers = {"Host": "127.0.0.1", "Authorization": token and f"Bearer {token}", "Idempotency-Key": key}
+    headers |= {"Content-Length": str(len(body))} if method != "GET" else {}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items() if value)
+    return f"{method} {path} HTTP/1.1\r\n{lines}\r\n{body}".encode()
+
+
+def rush(path: str, *, shop: bool = False, script: Iterable[bytes] = (), **flags: object) -> Result:
+    """Flags are those of `rush -h`. With a script, the path only has to be there."""
+    url = os.environ["SECKILL_SHOP_URL" if shop else "SECKILL_URL"] + path
+    flags = {"url": url, "secret": os.environ["SECKILL_BUYER_SECRET"], "duration": "5s", **flags}
+    with NamedTemporaryFile() as file:
+        file.writelines(each + b"\0" for each in script)
+        file.flush()
+        flags |= {"script": file.name} if file.tell() else {}
+        result: Result = json.loads(subprocess.check_output([rush_program(), *(f"-{k}={v}" for k, v in flags.items())]))
+    return result
+
+
+def expect(result: Result, *statuses: int) -> Result:
+    if not set(result["statuses"]) <= set(map(str, statuses)):
+        raise SystemExit(f"Expected only {statuses}, and got {result['statuses']}.")
+    return result
+
+
+def warm_up(*events: str) -> None:
+    """One stored order proves that whatever stores them has started."""
+    for event in events:
+        expect(rush(purchase_path(event), requests=1, conns=1, retry="30s"), 202)
+    wait_until_stored(*events)
+
+
+def rush_and_store(events: list[str], **flags: Any) -> Result:
+    """Adds `stored_per_second`, which counts until the last order is committed."""
+    result = rush(purchase_path(events[0]), **flags)
+    answered = time.monotonic()
+    wait_until_stored(*events)
+    seconds = result["seconds"] + time.monotonic() - answered
+    return result | {"stored_per_second": round(result["statuses"].get("202", 0) / seconds)}
+
+
+def cpu_seconds() -> dict[str, float]:
+    return {name: sum(process.cpu_times()[:2]) for name, process in stack_processes().items()}
+
+
+def megabytes() -> dict[str, int]:
+    """Resident memory of the processes that a purchase passes through."""
+    passed = ("gateway", "inventory", "worker", "order")
+    return {name: round(p.memory_info().rss / 1e6) for name, p in stack_processes().items() if name.startswith(passed)}
