@@ -42,6 +42,15 @@ async def test_racing_provisions_all_succeed(connect):
     assert not await connect().provision("drop", 2)
 
 
+@pytest.mark.slow
+async def test_a_hundred_queues_are_provisioned_checked_and_removed_at_once(connect):
+    broker, queues = connect(), [f"event-{number}" for number in range(100)]
+    assert all(await asyncio.gather(*(broker.provision(queue, 2) for queue in queues)))
+    assert not any(await asyncio.gather(*(broker.provision(queue, 2) for queue in queues)))
+    await asyncio.gather(*(broker.remove(queue) for queue in queues))
+    assert await broker.provision(queues[-1], 1)
+
+
 async def test_queues_with_confusable_names_stay_apart(connect, prefix):
     one, other = connect(), connect(prefix=f"{prefix}.a")
     queues = [(one, "a.b"), (one, "a_b"), (other, "b"), (one, "x" * 252 + "1"), (one, "x" * 252 + "2")]
@@ -133,6 +142,13 @@ async def test_a_drain_that_keeps_the_records_sees_them_all_and_leaves_them_queu
     assert sorted(set(await drained(broker))) == records
 
 
+async def test_drain_finds_partitions_that_were_added_since_it_last_looked(broker, connect):
+    assert await drained(broker) == []
+    await connect().provision("drop", 4)
+    records = await publish(connect(), 30)
+    assert await drained(broker) == sorted(records)
+
+
 async def test_a_drain_that_fails_loses_nothing(broker):
     records = await publish(broker, 10)
 
@@ -153,6 +169,15 @@ async def test_drain_covers_what_a_busy_subscriber_holds(broker, connect):
         for delivery in held:
             await delivery.acknowledge()
         await until_empty(connect())
+
+
+async def test_what_was_drained_beside_a_subscriber_leaves_every_backlog_once_it_is_gone(broker, connect):
+    records = await publish(broker, 4)
+    async with connect().subscribe("drop") as subscription:
+        await receive_all(subscription, records)
+        assert await drained(broker) == records
+    assert await drained(broker) == []
+    await until_empty(connect())
 
 
 async def test_drain_covers_what_a_frozen_subscriber_holds(broker, broker_url, prefix):
@@ -236,7 +261,9 @@ async def test_a_dead_letter_keeps_its_reason_and_trace(broker, broker_url, pref
     assert await broker.backlog("drop") == 0
 
 
-async def test_every_call_is_unavailable_while_the_broker_is_down(connect, broker_url):
+async def test_every_call_is_unavailable_while_the_broker_is_down(connect, broker_url, monkeypatch):
+    for deadline in ("PUBLISH", "READ", "PROVISION"):
+        monkeypatch.setattr(f"seckill.broker.kafka.{deadline}_DEADLINE_S", 0.5)
     broker = connect(broker_url=f"{broker_url.partition(':')[0]}://user:hunter2@127.0.0.1:{free_port()}")
 
     async def subscribe():

@@ -6,6 +6,7 @@ import shutil
 from contextlib import asynccontextmanager
 
 import pytest
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 from kafka import KafkaAdminClient
 from kafka import admin as acl
 
@@ -24,17 +25,22 @@ PASSWORD = "p@ss-secret"
 def kafka(module_servers):
     """Its plain listener is the administrator's, and its other needs TLS, a client certificate and a login."""
     tls, node = module_servers.certificates(), module_servers.define("kafka")
-    (tls / "keystore.pem").write_text((tls / "tls.key").read_text() + (tls / "tls.crt").read_text())
+    key = load_pem_private_key((tls / "tls.key").read_bytes(), None)
+    pkcs8 = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (tls / "keystore.pem").write_bytes(pkcs8 + (tls / "tls.crt").read_bytes())
     secured, module = f"{LOOPBACK}:{node.other_port('secured')}", "org.apache.kafka.common.security"
+    plain = f'{module}.plain.PlainLoginModule required user_shop="{PASSWORD}";'
     node.config |= {
         "listeners": f"{node.options['listeners']},SASL_SSL://{secured}",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
+        "inter.broker.listener.name": "PLAINTEXT",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": tls / "keystore.pem",
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": tls / "ca.crt",
         "listener.name.sasl_ssl.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{module}.plain.PlainLoginModule required user_shop="{PASSWORD}";',
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
@@ -55,7 +61,6 @@ def kafka(module_servers):
         login = acl.UserScramCredentialUpsertion("shop", acl.ScramMechanism.SCRAM_SHA_512, PASSWORD)
         client.alter_user_scram_credentials([login])
         assert not client.create_acls(grants)["failed"]
-        eventually(lambda: client.describe_user_scram_credentials())
     return {"broker_url": f"kafkas://shop@{secured}", "broker_password": PASSWORD, "broker_tls_dir": tls}
 
 
@@ -122,7 +127,8 @@ async def test_a_queues_whole_life_needs_only_the_documented_permissions(request
 
 
 @pytest.mark.parametrize("server", ["kafka", "rabbitmq"])
-async def test_each_mistake_in_the_settings_is_named(request, server, module_servers, tmp_path, caplog):
+async def test_each_mistake_in_the_settings_is_named(request, server, module_servers, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("seckill.broker.kafka.PROVISION_DEADLINE_S", 4)
     settings = request.getfixturevalue(server)
     url = settings["broker_url"]
     shutil.copy(settings["broker_tls_dir"] / "ca.crt", tmp_path)
@@ -131,7 +137,7 @@ async def test_each_mistake_in_the_settings_is_named(request, server, module_ser
         ({"broker_tls_dir": module_servers.certificates("other")}, "SECKILL_BROKER_TLS_DIR"),
         ({"broker_tls_dir": None}, "SECKILL_BROKER_TLS_DIR"),
         ({"broker_tls_dir": tmp_path}, "SECKILL_BROKER_"),
-        ({"broker_tls_dir": None, "broker_url": url.replace("s://", "://")}, "SECKILL_BROKER_URL"),
+        ({"broker_tls_dir": None, "broker_url": url.replace("s://", "://")}, url.partition("//")[0]),
         ({"prefix": "foreign"}, "denied a permission"),
     ]
     if server == "kafka":
@@ -143,7 +149,6 @@ async def test_each_mistake_in_the_settings_is_named(request, server, module_ser
     else:
         mistakes += [({"broker_url": url.replace("/sales", "/private")}, "virtual host")]
     lines = await asyncio.gather(*(refusal(settings | mistake) for mistake, _ in mistakes))
-    print(*lines, sep="\n")
     for line, (_, expected) in zip(lines, mistakes, strict=True):
         assert line.lower().startswith(server)
         assert expected in line

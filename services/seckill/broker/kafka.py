@@ -120,6 +120,7 @@ class KafkaBroker:
             if not (unread := await self._cluster.persist(READ_DEADLINE_S, partial(self._unread, queue))):
                 return
             ranges = unread.ranges
+            commit = partial(kafka_offsets.commit, self._cluster, unread.topic, unread.coordinator)
             while ranges:
                 records, positions = await self._cluster.persist(
                     READ_DEADLINE_S, partial(self._fetch, unread.topic, ranges)
@@ -130,7 +131,7 @@ class KafkaBroker:
                     continue
                 self._drained.setdefault(unread.topic.id, {}).update(positions)
                 with suppress(Unavailable):
-                    await self._cluster.persist(1, partial(kafka_offsets.commit, self._cluster, unread, positions))
+                    await self._cluster.persist(1, partial(commit, positions))
 
     async def close(self) -> None:
         await self._cluster.close()

@@ -80,12 +80,12 @@ def check(code: int, subject: str) -> None:
 
 def failure(error: BaseException) -> Unavailable:
     if isinstance(error, errors.SaslAuthenticationFailedError):
-        return KAFKA.failure(f"{error} (SECKILL_KAFKA_SASL_MECHANISM must match too)", Cause.LOGIN)
+        return KAFKA.failure("the user must exist for SECKILL_KAFKA_SASL_MECHANISM", Cause.LOGIN)
     if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
         return KAFKA.failure("the listener does not offer SECKILL_KAFKA_SASL_MECHANISM", Cause.LOGIN)
     if isinstance(error, errors.AuthorizationError):
         return KAFKA.failure(error, Cause.PERMISSION)
-    if "socket disconnected" in str(error):
+    if isinstance(error, errors.InvalidReceiveError) or "socket disconnected" in str(error):
         return KAFKA.failure("the broker hung up, as it also does when its listener expects kafkas:// or a user")
     return KAFKA.failure(error)
 

@@ -35,6 +35,9 @@ async def find_unread(cluster: Cluster, topic: Topic, handled: Offsets) -> Unrea
         index: max((at for at in (committed.get(index, 0), handled.get(index, 0)) if 0 <= at <= end), default=0)
         for index, end in ends.items()
     }
+    # What the group's members kept a drain from committing would otherwise stay in every other process's backlog.
+    if ahead := {index: start for index, start in starts.items() if start > max(committed.get(index, 0), 0)}:
+        await commit(cluster, topic, coordinator, ahead)
     if starts != ends:
         earliest = await _list_offsets(cluster, topic, _EARLIEST)
         starts = {index: max(start, earliest[index]) for index, start in starts.items()}
@@ -117,16 +120,16 @@ async def fetch(cluster: Cluster, topic: Topic, ranges: dict[int, range]) -> tup
     return records, positions
 
 
-async def commit(cluster: Cluster, unread: Unread, positions: Offsets) -> None:
+async def commit(cluster: Cluster, topic: Topic, coordinator: int, positions: Offsets) -> None:
     """Kafka takes this only while the group has no members. Otherwise they commit the same records in their time."""
     wanted = OffsetCommitRequest.OffsetCommitRequestTopic
     partitions = [
         wanted.OffsetCommitRequestPartition(partition_index=i, committed_offset=at) for i, at in positions.items()
     ]
     request = OffsetCommitRequest(
-        group_id=unread.topic.group, topics=[wanted(name=unread.topic.name, partitions=partitions)], max_version=8
+        group_id=topic.group, topics=[wanted(name=topic.name, partitions=partitions)], max_version=8
     )
-    await cluster.send(unread.coordinator, request)
+    await cluster.send(coordinator, request)
 
 
 def _partitions(topic: Topic, answers: list[Any]) -> list[Any]:

@@ -17,6 +17,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.net import KafkaNetClient
 
+from seckill.broker.chores import Chores
 from seckill.broker.interface import Delivery
 from seckill.broker.kafka_cluster import KAFKA, Topic, failure
 from seckill.broker.names import MAX_DELIVERY_BYTES
@@ -82,21 +83,19 @@ class KafkaSubscription:
         self._fetched: deque[tuple[bytes, _Position]] = deque()
         self._uncommitted: dict[TopicPartition, _Position] = {}
         self._polled_at = time.monotonic()
-        self._watcher: asyncio.Task[None] | None = None
+        self._chores = Chores()
 
     async def open(self) -> None:
         await self._call(self._connect)
-        self._watcher = asyncio.create_task(self._watch())
+        self._chores.every(1, partial(self._call, self._stay_in_group))
+        self._chores.every(TOPIC_CHECK_INTERVAL_S, self._check_topic)
 
     async def receive(self) -> Delivery | None:
-        if self._watcher and self._watcher.done():
-            self._watcher.result()
+        self._chores.check()
         return await self._call(self._next_delivery)
 
     async def close(self) -> None:
-        if self._watcher:
-            self._watcher.cancel()
-            await asyncio.gather(self._watcher, return_exceptions=True)
+        await self._chores.stop()
         with suppress(Unavailable):
             await asyncio.shield(self._call(self._disconnect))
         self._thread.shutdown(wait=False)
@@ -107,14 +106,10 @@ class KafkaSubscription:
         except Exception as error:
             raise failure(error) from error
 
-    async def _watch(self) -> None:
-        """Also ends the subscription when the cluster or the topic is gone, which the consumer would not report."""
-        while True:
-            for _ in range(TOPIC_CHECK_INTERVAL_S):
-                await asyncio.sleep(1)
-                await self._call(self._stay_in_group)
-            if (await self._look_up()).id != self._topic.id:
-                raise KAFKA.failure(f"the topic {self._topic.name} was replaced")
+    async def _check_topic(self) -> None:
+        """Ends the subscription when the cluster or the topic is gone, which the consumer would not report."""
+        if (await self._look_up()).id != self._topic.id:
+            raise KAFKA.failure(f"the topic {self._topic.name} was replaced")
 
     def _connect(self) -> None:
         def make_client(**config: Any) -> Any:

@@ -4,6 +4,7 @@ Publishing has a connection of its own, as the server stops reading from publish
 """
 
 import asyncio
+import math
 import random
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +15,7 @@ from typing import Any
 from aio_pika import DeliveryMode, ExchangeType, Message
 from aiormq import ChannelNotFoundEntity
 from aiormq.exceptions import PublishError
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from seckill.broker.interface import Subscription
 from seckill.broker.names import RETENTION_MS, QueueNames, queue_names
@@ -46,12 +47,13 @@ class RabbitMQBroker:
         self._publishing, self._control = self._new_link(), self._new_link()
         self._names = partial(queue_names, settings.prefix)
         self._routes: TTLCache[str, list[str]] = TTLCache(MAX_REMEMBERED_QUEUES, RECOUNT_S)
+        self._known: LRUCache[str, int] = LRUCache(MAX_REMEMBERED_QUEUES)
         self._managing, self._draining = (asyncio.Semaphore(MAX_CONCURRENT_CALLS) for _ in range(2))
 
     async def provision(self, queue: str, partitions: int) -> bool:
         orders, dead_letters = self._names(queue)
         async with rabbitmq_errors(PROVISION_DEADLINE_S), self._managing:
-            existing = len(await survey(self._control, orders))
+            existing = len(await survey(self._control, orders, partitions))
             if existing >= partitions and await self._has_side_queues(self._names(queue)):
                 return False
             async with self._control.channel() as channel:
@@ -82,7 +84,7 @@ class RabbitMQBroker:
             if routes := self._routes.get(orders):
                 with suppress(PublishError):
                     return await self._send(random.choice(routes), record)
-            routes = self._routes[orders] = list(await survey(self._publishing, orders))
+            routes = self._routes[orders] = await self._partitions(orders)
             return await self._send(random.choice(routes or [f"{orders}.0"]), record)
 
     async def publish_dead_letter(self, queue: str, record: bytes, *, reason: str, trace_id: str) -> None:
@@ -99,7 +101,8 @@ class RabbitMQBroker:
 
     @asynccontextmanager
     async def subscribe(self, queue: str) -> AsyncIterator[Subscription]:
-        subscription = RabbitMQSubscription(self._new_link(), self._names(queue).orders)
+        orders = self._names(queue).orders
+        subscription = RabbitMQSubscription(self._new_link(), orders, partial(self._partitions, orders))
         try:
             await subscription.open()
             yield subscription
@@ -110,7 +113,7 @@ class RabbitMQBroker:
         """The records that a consumer holds count as one."""
         async with rabbitmq_errors(), self._managing:
             partitions = await survey(self._control, self._names(queue).orders)
-            return sum(map(sum, partitions.values())) or sum([await self._recount(name) for name in partitions])
+            return sum(map(sum, partitions.values())) or sum([await self._confirm_empty(name) for name in partitions])
 
     async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]], *, keep: bool = False) -> None:
         orders, one_at_a_time = self._names(queue).orders, asyncio.Lock()
@@ -125,7 +128,7 @@ class RabbitMQBroker:
 
         async with self._draining:
             async with rabbitmq_errors():
-                if not (partitions := await survey(self._control, orders)):
+                if not (partitions := await self._partitions(orders)):
                     return
                 ringing = await Claim.open(self._control, bell(orders))
             drains = [
@@ -141,6 +144,18 @@ class RabbitMQBroker:
 
     async def close(self) -> None:
         await asyncio.gather(self._publishing.close(), self._control.close())
+
+    async def _partitions(self, orders: str) -> list[str]:
+        """The server logs an error for each question about a missing queue, but not for a message that it returns."""
+        limit = math.inf
+        if known := self._known.get(orders):
+            try:
+                await self._send(f"{orders}.{known}", b"", type=MARKER)
+            except PublishError:
+                limit = known
+        partitions = list(await survey(self._control, orders, limit))
+        self._known[orders] = len(partitions)
+        return partitions
 
     async def _send(self, name: str, body: bytes, **properties: Any) -> None:
         channel = await self._publishing.shared_channel()
@@ -161,7 +176,7 @@ class RabbitMQBroker:
                 return True
         return False
 
-    async def _recount(self, name: str) -> int:
+    async def _confirm_empty(self, name: str) -> int:
         """A quorum queue without a leader reports zeros, but takes no consumer."""
         await discard((await Claim.open(self._control, name)).channel)
         channel = await self._control.shared_channel()

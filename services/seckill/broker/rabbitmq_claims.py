@@ -7,6 +7,7 @@ also consumes from an empty queue, the bell, which tells a busy subscriber to pu
 """
 
 import asyncio
+import math
 import random
 import time
 from collections import deque
@@ -18,9 +19,11 @@ from typing import NamedTuple
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 from aiormq import ChannelNotFoundEntity
 
+from seckill.broker.chores import Chores
 from seckill.broker.interface import Delivery
 from seckill.broker.names import MAX_DELIVERY_BYTES
 from seckill.broker.rabbitmq_link import RABBITMQ, Link, discard, rabbitmq_errors
+from seckill.sale.refusals import Unavailable
 
 MARKER = "marker"
 PREFETCH = 200
@@ -45,13 +48,18 @@ async def depth(channel: AbstractChannel, name: str) -> Depth:
     return Depth(declared.message_count or 0, declared.consumer_count or 0)
 
 
-async def survey(link: Link, orders: str) -> dict[str, Depth]:
+async def survey(link: Link, orders: str, limit: float = math.inf) -> dict[str, Depth]:
     """Each partition of a queue. They are numbered from 0 with no gap."""
     found: dict[str, Depth] = {}
     async with link.channel() as channel:
-        with suppress(ChannelNotFoundEntity):
-            while name := f"{orders}.{len(found)}":
+        try:
+            while len(found) < limit:
+                name = f"{orders}.{len(found)}"
                 found[name] = await depth(channel, name)
+        except ChannelNotFoundEntity as error:
+            # A queue that exists but is out of reach gets the same code.
+            if "no queue" not in str(error):
+                raise
     return found
 
 
@@ -100,20 +108,22 @@ def records_of(messages: list[AbstractIncomingMessage]) -> list[bytes]:
 
 
 class RabbitMQSubscription:
-    def __init__(self, link: Link, orders: str) -> None:
-        self._link, self._orders = link, orders
+    def __init__(self, link: Link, orders: str, find_partitions: Callable[[], Awaitable[list[str]]]) -> None:
+        self._link, self._orders, self._find_partitions = link, orders, find_partitions
         self._partitions: list[str] = []
-        self._counted_at = -float("inf")
         self._claims: dict[str, Claim] = {}
-        self._watcher: asyncio.Task[None] | None = None
+        self._chores = Chores()
 
     async def open(self) -> None:
-        await self._claim_free_partitions()
-        self._watcher = asyncio.create_task(self._watch())
+        async with rabbitmq_errors():
+            self._partitions = await self._find_partitions()
+        if not self._partitions:
+            raise RABBITMQ.failure(f"there is no queue {self._orders}.0")
+        self._chores.every(TURN_S / 2, self._release_dispensable)
+        self._chores.every(RECOUNT_S, self._recount)
 
     async def receive(self) -> Delivery | None:
-        if self._watcher and self._watcher.done():
-            self._watcher.result()
+        self._chores.check()
         for _ in range(round(1 / GATHER_S)):
             if not any(claim.inbox for claim in self._claims.values()):
                 await self._claim_free_partitions()
@@ -127,17 +137,17 @@ class RabbitMQSubscription:
         return None
 
     async def close(self) -> None:
-        if self._watcher:
-            self._watcher.cancel()
-            await asyncio.gather(self._watcher, return_exceptions=True)
+        await self._chores.stop()
         await self._link.close()
+
+    async def _recount(self) -> None:
+        """This needs the right to publish, which a server that is short of memory suspends while consuming goes on."""
+        with suppress(Unavailable):
+            async with rabbitmq_errors():
+                self._partitions = await self._find_partitions() or self._partitions
 
     async def _claim_free_partitions(self) -> None:
         async with rabbitmq_errors():
-            if time.monotonic() - self._counted_at > RECOUNT_S:
-                self._partitions, self._counted_at = list(await survey(self._link, self._orders)), time.monotonic()
-            if not self._partitions:
-                raise RABBITMQ.failure(f"there is no queue {self._orders}.0")
             # Taking no more than a delivery's worth leaves the other partitions to the other subscribers.
             wanted = PREFETCH
             channel = await self._link.shared_channel()
@@ -157,13 +167,11 @@ class RabbitMQSubscription:
                 if not claim.deliveries_out and (claim.is_overdue or not claim.inbox):
                     await self._release(name, claim)
 
-    async def _watch(self) -> None:
+    async def _release_dispensable(self) -> None:
         """Gives up the claims that have broken or brought nothing, and the overdue ones while a drain waits."""
-        while True:
-            await asyncio.sleep(TURN_S / 2)
-            for name, claim in list(self._claims.items()):
-                if claim.channel.is_closed or (claim.is_overdue and await self._is_dispensable(claim)):
-                    await self._release(name, claim)
+        for name, claim in list(self._claims.items()):
+            if claim.channel.is_closed or (claim.is_overdue and await self._is_dispensable(claim)):
+                await self._release(name, claim)
 
     async def _is_dispensable(self, claim: Claim) -> bool:
         if not claim.deliveries_out and not claim.inbox:

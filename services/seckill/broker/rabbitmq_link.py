@@ -42,6 +42,8 @@ async def rabbitmq_errors(deadline_s: float = CALL_DEADLINE_S) -> AsyncIterator[
     except CLIENT_ERRORS as error:
         if isinstance(error, exceptions.InvalidFrameError) and "OpenOk" in str(error):
             raise RABBITMQ.failure("it has no access to the URL's virtual host", Cause.PERMISSION) from error
+        if "unexpectedly closed" in str(error):
+            raise RABBITMQ.failure("the server hung up, as it also does when its port expects amqps://") from error
         cause = Cause.PERMISSION if isinstance(error, exceptions.ChannelAccessRefused) else Cause.OTHER
         raise RABBITMQ.failure(str(error) or type(error).__name__, cause) from error
 
@@ -76,10 +78,12 @@ class Link:
         self._tls = address.tls.context() if address.tls else None
         self._connection: AbstractConnection | None = None
         self._shared: AbstractChannel | None = None
+        self._last_number = 0
         self._connecting, self._opening = asyncio.Lock(), asyncio.Lock()
 
     async def open_channel(self, *, confirms: bool = False) -> AbstractChannel:
-        return await (await self._connect()).channel(publisher_confirms=confirms, on_return_raises=confirms)
+        connection = await self._connect()
+        return await connection.channel(self._free_number(connection), confirms, on_return_raises=confirms)
 
     @asynccontextmanager
     async def channel(self) -> AsyncIterator[AbstractChannel]:
@@ -101,6 +105,17 @@ class Link:
         connection, self._connection = self._connection, None
         if connection:
             await discard(connection)
+
+    def _free_number(self, connection: AbstractConnection) -> int:
+        """The library would reuse a number at once, before the server has finished closing its last channel."""
+        if connection.transport:
+            wire = connection.transport.connection
+            limit = wire.connection_tune.channel_max or 2047
+            for _ in range(limit):
+                self._last_number = self._last_number % limit + 1
+                if self._last_number not in wire.channels:
+                    return self._last_number
+        raise RABBITMQ.failure("the connection has no free channel")
 
     async def _connect(self) -> AbstractConnection:
         async with self._connecting:

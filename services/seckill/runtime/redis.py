@@ -182,7 +182,5 @@ async def eviction_problem(redis: Redis) -> str:
             reports = [await redis.info("memory")]
     for memory in reports:
         if memory.get("maxmemory") and (policy := str(memory.get("maxmemory_policy"))).startswith("allkeys"):
-            return (
-                f"Redis (SECKILL_REDIS_URL) may evict a sale's keys: set maxmemory-policy to noeviction, not {policy}."
-            )
+            return f"Redis may evict a sale's keys: set its maxmemory-policy to noeviction, not {policy}."
     return ""
