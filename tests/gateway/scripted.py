@@ -1,11 +1,13 @@
 """A real gateway process in front of scripted services, for answers and timings that real ones give only by chance."""
 
+import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import urllib3
+import websocket
 from joserfc import jwk, jwt
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -15,6 +17,7 @@ from seckill.v1 import inventory_pb2_grpc, order_pb2, order_pb2_grpc
 
 SECRET = "current-" * 4
 SHOP_TOKEN = "shop-token"
+SCRIPTED = ("FindOrders", "GetSale", "LookUpOrders", "CancelOrder", "ExportOrders", "ListOrders", "ListChanges")
 
 
 def token(buyer="ann", *, key=None, header=None, **claims):
@@ -45,7 +48,7 @@ class Services(inventory_pb2_grpc.InventoryServiceServicer, order_pb2_grpc.Order
         self.reset()
         self.open_streams = 0
         self.server = grpc.server(ThreadPoolExecutor(32))
-        for method in ("FindOrders", "GetSale", "LookUpOrders", "CancelOrder", "ExportOrders", "ListOrders"):
+        for method in SCRIPTED:
             setattr(self, method, lambda request, context, method=method: self.script[method](request, context))
         inventory_pb2_grpc.add_InventoryServiceServicer_to_server(self, self.server)
         order_pb2_grpc.add_OrderServiceServicer_to_server(self, self.server)
@@ -58,6 +61,8 @@ class Services(inventory_pb2_grpc.InventoryServiceServicer, order_pb2_grpc.Order
         self.script = {
             "FindOrders": lambda *_: gate.FindOrdersResponse(),
             "LookUpOrders": lambda *_: order_pb2.LookUpOrdersResponse(),
+            "ListOrders": lambda *_: order_pb2.ListOrdersResponse(),
+            "ListChanges": lambda *_: order_pb2.ListChangesResponse(),
         }
 
     @property
@@ -109,6 +114,19 @@ class Client:
         text = self.http.request("GET", f"http://{self.service.admin_address}/metrics").data.decode()
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def open_socket(url, event, bearer=None):
+    opened = websocket.create_connection(f"{url.replace('http', 'ws')}/v1/events/{event}/orders", timeout=30)
+    if bearer:
+        opened.send(json.dumps({"token": bearer}))
+    return opened
+
+
+def close_code(opened):
+    opcode, data = opened.recv_data()
+    assert opcode == websocket.ABNF.OPCODE_CLOSE
+    return int.from_bytes(data[:2])
 
 
 def assert_problem(answer, status, code, naming=""):

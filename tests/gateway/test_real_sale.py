@@ -9,7 +9,6 @@ from contextlib import closing
 import aiohttp
 import pytest
 import schemathesis
-import websocket
 from hypothesis import HealthCheck, Phase, given, settings
 from joserfc import jwk
 from schemathesis.checks import not_a_server_error
@@ -19,7 +18,7 @@ from seckill.gateway.app import Gateway
 from seckill.gateway.routes.openapi import document
 from seckill.runtime.process import Process
 from seckill.runtime.settings import Settings
-from tests.gateway.scripted import assert_problem, token
+from tests.gateway.scripted import assert_problem, close_code, open_socket, token
 from tests.support.waiting import eventually
 
 SIZES = [f"size-{number}" for number in range(12)]
@@ -87,15 +86,7 @@ def units_taken(stack, event, skus):
 
 
 def watch(stack, event, bearer):
-    socket = websocket.create_connection(f"{stack.url.replace('http', 'ws')}/v1/events/{event}/orders", timeout=30)
-    socket.send(json.dumps({"token": bearer}))
-    return closing(socket)
-
-
-def close_code(socket):
-    opcode, data = socket.recv_data()
-    assert opcode == websocket.ABNF.OPCODE_CLOSE
-    return int.from_bytes(data[:2])
+    return closing(open_socket(stack.url, event, bearer))
 
 
 async def test_one_buyer_racing_for_twelve_sizes_gets_one_unit(stack, event):
@@ -229,7 +220,7 @@ def test_a_socket_ends_with_its_token_and_a_buyer_has_only_so_many(stack, event)
         with watch(stack, event, bearer) as socket:
             last = [json.loads(socket.recv()) for _ in range(messages)][-1]
             assert (last["problem"]["code"], close_code(socket)) == ("unauthenticated", 4401)
-    sockets = [watch(stack, event, signed(stack, "many")).thing for _ in range(9)]
+    sockets = [open_socket(stack.url, event, signed(stack, "many")) for _ in range(9)]
     assert Counter(json.loads(socket.recv())["type"] for socket in sockets) == {"orders": 8, "problem": 1}
     for socket in sockets:
         socket.close()

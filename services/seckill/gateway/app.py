@@ -18,7 +18,6 @@ async def _no_products(_: Sequence[str]) -> Mapping[str, object]:
 
 class Gateway:
     def __init__(self, process: Process) -> None:
-        """Raises ValueError for settings that cannot work."""
         self.process = process
         self.settings = settings = process.settings
         self.tokens = BuyerTokens(settings)

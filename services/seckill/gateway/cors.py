@@ -3,6 +3,7 @@
 import re
 
 from seckill.gateway.responses import Headers, Response
+from seckill.runtime.stores import BadSetting
 
 _EXPOSED = ("access-control-expose-headers", "retry-after, x-trace-id, etag")
 _VARY = ("vary", "origin")
@@ -23,7 +24,6 @@ PREFLIGHT = Response(
 
 class Cors:
     def __init__(self, origins: str) -> None:
-        """Raises ValueError for a list that no browser could match."""
         self._listed: dict[str, Headers] = {}
         self._others: Headers = (_VARY,)
         for written in origins.replace(",", " ").split():
@@ -33,7 +33,7 @@ class Cors:
             elif _is_origin(origin):
                 self._listed[origin] = (("access-control-allow-origin", origin), _EXPOSED, _VARY)
             else:
-                raise ValueError(f"SECKILL_CORS_ORIGINS: {written!r} is not an origin like https://shop.example.")
+                raise BadSetting(f"SECKILL_CORS_ORIGINS: {written!r} is not an origin like https://shop.example.")
 
     def headers_for(self, origin: str) -> Headers:
         return self._listed.get(origin, self._others)

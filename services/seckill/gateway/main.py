@@ -2,7 +2,6 @@
 
 import gc
 import resource
-import sys
 from contextlib import aclosing
 from functools import partial
 
@@ -18,11 +17,7 @@ async def main(process: Process) -> None:
     # The usual soft limit of 1,024 files would let a few idle connections shut everyone out.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    try:
-        gateway = Gateway(process)
-    except ValueError as mistake:
-        sys.exit(str(mistake))
-    async with aclosing(gateway):
+    async with aclosing(Gateway(process)) as gateway:
         gateway.mount_routes()
         if gateway.tokens.jwks:
             process.spawn(gateway.tokens.jwks.run())

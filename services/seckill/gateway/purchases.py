@@ -129,7 +129,7 @@ class Purchases:
         response = await self.streams.exchange(message)
         if response.HasField("lease"):
             self.leases.grant(event, known, response.lease, asked_at)
-        if response.problem:
+        if response.problem and gate.OUTCOME_UNAVAILABLE in response.outcomes:
             self._log_rarely(event, response.problem)
         return response
 

@@ -71,6 +71,7 @@ class Router:
         self._loop = asyncio.get_running_loop()
         self._paths: dict[str, _Path] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self.socket_clients: set[str] = set()
         self._unrouted = _Route(api, "HTTP", "")
         self._unrouted.quick = self._answer_unrouted
         self._find = lru_cache(maxsize=4096)(self._search)
@@ -123,8 +124,12 @@ class Router:
     async def on_websocket(self, scope: Scope, handshake: Handshake) -> None:
         path, params = self._find(scope.path[:MAX_PATH_LENGTH])
         if path and path.websocket:
-            with suppress(RSGIProtocolClosed, RSGIProtocolError):  # the client has left
-                await path.websocket(handshake, params)
+            self.socket_clients.add(scope.client)
+            try:
+                with suppress(RSGIProtocolClosed, RSGIProtocolError):  # the client has left
+                    await path.websocket(handshake, params)
+            finally:
+                self.socket_clients.discard(scope.client)
         else:
             handshake.close(404)
 

@@ -16,12 +16,14 @@ from granian.log import LogLevels
 from granian.rsgi import impl
 from granian.server.embed.asyncio import Server
 
+from seckill.gateway.floods import cut_floods
 from seckill.gateway.router import Router
 from seckill.runtime.settings import Settings
 
 MAX_HEADER_BYTES = 32 << 10
 BACKLOG = 16_384
-DRAIN_S = 10
+DRAIN_S = 8
+GOODBYE_S = 0.5
 UNREAD_ANSWER_TIMEOUT_MS = 60_000
 
 
@@ -30,7 +32,7 @@ class _App(impl.AsyncIORSGIApp):
 
     def __init__(self, router: Router, loop: asyncio.AbstractEventLoop, access_log_fmt: object = None) -> None:
         super().__init__(router.on_websocket, loop, access_log_fmt)  # type: ignore[no-untyped-call]
-        self.on_request = router.on_request  # type: ignore[method-assign, assignment]
+        self.on_request = router.on_request  # type: ignore[method-assign]
 
 
 # The embedded server has no parameter for its adapter; it looks this name up as it starts.
@@ -60,9 +62,13 @@ async def serve_http(router: Router, port: int, settings: Settings) -> AsyncIter
         # Connections inherit this. It ends those whose client has stopped reading, which the server would keep.
         with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as listener:
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_ANSWER_TIMEOUT_MS)
+    guarding = asyncio.create_task(cut_floods(router.socket_clients))
     try:
         yield
     finally:
+        guarding.cancel()
+        if router.socket_clients:
+            await asyncio.sleep(GOODBYE_S)  # stopping drops WebSockets at once, with their close frames unsent
         server.stop()  # type: ignore[no-untyped-call]
         with suppress(TimeoutError):
             await asyncio.wait_for(serving, DRAIN_S)

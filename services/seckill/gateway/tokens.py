@@ -9,13 +9,14 @@ from functools import lru_cache, partial
 from time import time
 
 import msgspec
-from joserfc import jwk, jws
+from joserfc import jwa, jwk, jws
 from joserfc.errors import JoseError
 from joserfc.util import urlsafe_b64decode
 
 from seckill.gateway.jwks import KeySource
 from seckill.gateway.requests import Request
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores import BadSetting
 from seckill.sale.ids import MAX_BUYER_LENGTH, is_buyer
 from seckill.sale.refusals import Code, Refusal
 
@@ -25,7 +26,7 @@ EARLY_S = 60
 """How far the issuer's clock may be ahead."""
 _PUBLIC_KEY_ALGORITHMS = ("RS256", "ES256", "EdDSA", "Ed25519")
 
-Verifiers = tuple[jws.JWSAlgModel, list[jwk.Key]]
+Verifiers = tuple[jwa.JWSAlgModel, list[jwk.Key]]
 
 
 class Claims(msgspec.Struct, gc=False):
@@ -58,23 +59,22 @@ def bearer_token(request: Request) -> str:
 
 class BuyerTokens:
     def __init__(self, settings: Settings) -> None:
-        """Raises ValueError for settings that would be unsafe."""
         self._audience, self._issuer = settings.buyer_audience, settings.buyer_issuer
         self._secrets: list[jwk.Key] = []
         for field in ("buyer_secret", "buyer_secret_previous"):
             if secret := getattr(settings, field).get_secret_value().encode():
                 if len(secret) < MIN_SECRET_BYTES:
-                    raise ValueError(f"SECKILL_{field.upper()} needs at least {MIN_SECRET_BYTES} bytes.")
+                    raise BadSetting(f"SECKILL_{field.upper()} needs at least {MIN_SECRET_BYTES} bytes.")
                 self._secrets.append(jwk.OctKey.import_key(secret))
         self.jwks = None
         if url := settings.buyer_jwks_url:
             if not url.startswith(("https://", "http://")):
-                raise ValueError("SECKILL_BUYER_JWKS_URL must start with https:// or http://.")
+                raise BadSetting("SECKILL_BUYER_JWKS_URL must start with https:// or http://.")
             if not self._issuer:
-                raise ValueError("Set SECKILL_BUYER_ISSUER: a provider's keys may also sign for its other tenants.")
+                raise BadSetting("Set SECKILL_BUYER_ISSUER: a provider's keys may also sign for its other tenants.")
             self.jwks = KeySource(url, settings.buyer_jwks_refresh_s, self.use_public_keys)
         elif not self._secrets:
-            raise ValueError("Set SECKILL_BUYER_SECRET or SECKILL_BUYER_JWKS_URL.")
+            raise BadSetting("Set SECKILL_BUYER_SECRET or SECKILL_BUYER_JWKS_URL.")
         self._algorithms = (("HS256",) if self._secrets else ()) + (_PUBLIC_KEY_ALGORITHMS if url else ())
         self._registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
         self._registry.max_header_length = MAX_HEADER_BYTES

@@ -1,6 +1,6 @@
 """The purchase route. It runs on the server's thread, as callbacks, until the attempt is in its event's lane."""
 
-from functools import partial
+from functools import lru_cache, partial
 from time import monotonic
 from typing import Annotated, Literal
 
@@ -25,6 +25,11 @@ _BAD_KEY = problem(
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     quantity: Annotated[int, msgspec.Meta(ge=1, le=MAX_QUANTITY)] = 1
+
+
+@lru_cache(maxsize=64)  # a crowd sends the same few bodies
+def _quantity(body: bytes) -> int:
+    return parse_json(body, _Body).quantity
 
 
 def mount(gateway: Gateway) -> None:
@@ -61,7 +66,7 @@ def mount(gateway: Gateway) -> None:
             request.send(refused(body))
             return
         try:
-            quantity = parse_json(body, _Body).quantity
+            quantity = _quantity(body)
         except Refusal as refusal:
             request.send(refused(refusal))
             return

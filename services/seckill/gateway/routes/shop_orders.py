@@ -14,7 +14,7 @@ from seckill.sale.refusals import Code, Refusal
 from seckill.sale.views import STATE_NAMES, change_view, order_view, time_view
 from seckill.v1 import order_pb2 as messages
 from seckill.v1.order_pb2_grpc import OrderServiceStub
-from seckill.v1.sale_pb2 import Money
+from seckill.v1.sale_pb2 import ORDER_STATE_UNSPECIFIED, Money
 
 EXPORT_DEADLINE_S = 3600
 EXPORT_PIECE_DEADLINE_S = 30
@@ -66,7 +66,7 @@ def mount(gateway: Gateway) -> None:
             event=request.params["event"],
             buyer=query.buyer,
             sku=query.sku,
-            state=_STATES.get(query.state),
+            state=_STATES.get(query.state, ORDER_STATE_UNSPECIFIED),
             payment_reference=query.reference,
             flagged=bool(query.flagged),
             after=query.position,

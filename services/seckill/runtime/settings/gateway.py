@@ -13,4 +13,4 @@ class GatewaySettings(BaseModel):
     idle_timeout_s: float = Field(20, gt=0, description="How long a connection may take to send its next headers.")
     body_timeout_s: float = Field(5, gt=0, description="How long a request's body may take, plus 1 s for each 100 kB.")
     max_waiting_purchases: int = Field(20_000, gt=0, description="Purchases beyond this many get a 503 at once.")
-    max_websockets: int = Field(5000, gt=0, description="The most WebSockets that one gateway holds.")
+    max_websockets: int = Field(2000, gt=0, description="The most WebSockets that one gateway holds, at 170 kB each.")

@@ -1,0 +1,52 @@
+"""Which requests get a server span, as a collector sees it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
+
+from seckill.v1 import inventory_pb2 as gate
+from seckill.v1.order_pb2 import CancelOrderResponse
+from seckill.v1.sale_pb2 import ORDER_STATE_CANCELLED, Order
+from tests.gateway.scripted import Client, answer_all
+
+
+class Collector(trace_service_pb2_grpc.TraceServiceServicer):
+    def __init__(self):
+        self.spans = {}
+
+    def Export(self, request, context):
+        for scope in (scope for resource in request.resource_spans for scope in resource.scope_spans):
+            self.spans |= {span.trace_id.hex(): span for span in scope.spans}
+        return trace_service_pb2.ExportTraceServiceResponse()
+
+
+def test_spans_follow_inventorys_choice_and_the_budget(servers, services):
+    collector, server = Collector(), grpc.server(ThreadPoolExecutor(2))
+    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, server)
+    endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    gateway = Client(servers, services, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, traces_per_second=2)
+    passed_down = {}
+    services.script["CancelOrder"] = lambda _, context: (
+        passed_down.update(context.invocation_metadata())
+        or CancelOrderResponse(order=Order(state=ORDER_STATE_CANCELLED))
+    )
+
+    def forcing(trace_id):
+        return {"traceparent": f"00-{trace_id}-{'c' * 16}-01"}
+
+    unchosen = gateway.buy(headers=forcing("1" * 32))
+    services.decide = lambda request: answer_all(request, remarks=[gate.Remark(caller_span_id="5" * 16)])
+    gateway.buy(headers=forcing("2" * 32))
+    refusals = [gateway.buy(bearer="bad", headers=forcing(f"{n + 1:032x}")).headers["x-trace-id"] for n in range(200)]
+    cancelled = gateway.shop("POST", "/v1/events/drop/orders/x/cancel").headers["x-trace-id"]
+    gateway.service.stop()
+    server.stop(0)
+
+    assert unchosen.headers["x-trace-id"] not in collector.spans
+    chosen = collector.spans["2" * 32]
+    assert (chosen.span_id.hex(), chosen.parent_span_id.hex()) == ("5" * 16, "c" * 16)
+    assert chosen.name == "POST /v1/events/{event}/items/{sku}/orders"
+    assert 0 < len(collector.spans.keys() & refusals) < 100
+    assert passed_down["traceparent"] == f"00-{cancelled}-{collector.spans[cancelled].span_id.hex()}-01"
