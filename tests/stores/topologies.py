@@ -1,6 +1,7 @@
 """Replicated stores on loopback. Each takes a `servers` fixture, returns once it is healthy, and ends with it.
 
-    sentinel = SentinelGroup(servers)     .url  .primary()  .replica()  .wait_for_failover(old)  .depose()  .lag(replica)
+    sentinel = SentinelGroup(servers)     .url  .primary()  .replica()  .wait_for_failover(old)  .lag(replica)
+                                          .depose() -> (old, new)  .demote(old)
     cluster = RedisCluster(servers)       .url  .primary(key)  .replica(key)  .wait_for_failover(old, key)
     kafka = KafkaCluster(servers)         .url  .nodes  .leader(prefix, event)  .wait_in_sync(prefix, event)
 
@@ -113,7 +114,7 @@ class SentinelGroup:
         return next(node for node in self.nodes if node is not primary)
 
     def lag(self, replica):
-        """Stops replication, so that promoting the replica loses every later write. It can follow again once promoted."""
+        """Stops replication until the failover, so that promoting the replica loses every later write."""
         admin(replica).config_set("masterauth", "wrong")
         admin(replica).client_kill_filter(_type="master")
         until(lambda: not _is_following(replica))

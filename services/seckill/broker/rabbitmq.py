@@ -58,7 +58,7 @@ class RabbitMQBroker:
                 return False
             async with self._control.channel() as channel:
                 exchange = await channel.declare_exchange(dead_letters, ExchangeType.FANOUT, durable=True)
-                arguments = QUORUM | {"x-message-ttl": RETENTION_MS}
+                arguments: dict[str, Any] = QUORUM | {"x-message-ttl": RETENTION_MS}
                 await (await channel.declare_queue(dead_letters, durable=True, arguments=arguments)).bind(exchange)
                 await channel.declare_queue(bell(orders), durable=True, arguments=QUORUM)
                 arguments = QUORUM | {

@@ -51,7 +51,7 @@ class _SentinelConnection(SentinelManagedConnection):
     async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
         """The library would send a retry to the address that has just failed, without asking the Sentinels."""
         if not self.is_connected:
-            await self.connect()
+            await self.connect()  # type: ignore[no-untyped-call]
         await super().send_packed_command(command, check_health)
 
 
@@ -59,7 +59,7 @@ class _SentinelTlsConnection(_SentinelConnection, SSLConnection):
     pass
 
 
-class _SentinelPool(SentinelConnectionPool, BlockingConnectionPool):
+class _SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
     """Waits for a free connection, where Sentinel's own pool would fail at once."""
 
     async def aclose(self) -> None:
@@ -120,7 +120,7 @@ def connect_redis(settings: Settings) -> Redis:
             "db": _database(address.path[1:]),
             "connection_class": _SentinelTlsConnection if tls else _SentinelConnection,
         }
-        return Redis.from_pool(_SentinelPool(address.path[0], sentinels, **pool, **options))
+        return Redis.from_pool(_SentinelPool(address.path[0], sentinels, **pool, **options))  # type: ignore[no-untyped-call]
 
     if len(address.hosts) > 1:
         raise BadSetting("SECKILL_REDIS_URL lists several hosts, so it must use +sentinel:// or +cluster://.")
@@ -168,7 +168,7 @@ async def forget_primary(redis: Redis) -> None:
         if isinstance(client := cast(object, redis), RedisCluster):
             await client.nodes_manager.initialize()
         else:
-            await redis.connection_pool.update_active_connections_for_reconnect()
+            await redis.connection_pool.update_active_connections_for_reconnect()  # type: ignore[no-untyped-call]
             await redis.connection_pool.disconnect(inuse_connections=False)
 
 
