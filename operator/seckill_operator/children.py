@@ -16,6 +16,8 @@ from seckill_operator.world import World
 
 # During an upgrade two operators hold two templates. Without this they would roll the workers back and forth.
 YIELD_TO_PEER_S = 30
+# Bounds a tug of war with anything else that insists on a field, such as an autoscaler.
+REPAIR_EVERY_S = 1
 
 
 class Child:
@@ -24,6 +26,7 @@ class Child:
         self._mirror, self._name = world.children[kind], child_name(kind, event)
         self._manifest: Json | None = None
         self._result: Json | None = None
+        self._applied_at = float("-inf")
         self._peer_seen_at: float | None = None
 
     @property
@@ -32,14 +35,16 @@ class Child:
 
     async def keep(self, manifest: Json) -> None:
         live = self.live
-        if live and self._result and manifest == self._manifest and _essence(live) == _essence(self._result):
-            return
+        if self._result and manifest == self._manifest:
+            intact = live is not None and _essence(live) == _essence(self._result)
+            if intact or self._world.clock() - self._applied_at < REPAIR_EVERY_S:
+                return
         if self._yields_to_peer(manifest):
             return
         if not (live and belongs_to(live, self._event)):
             await self._check_name_is_free()
         self._result = await self._world.cluster.apply(self._kind, manifest)
-        self._manifest, self._peer_seen_at = manifest, None
+        self._manifest, self._applied_at, self._peer_seen_at = manifest, self._world.clock(), None
         self._mirror.put(self._result)
 
     async def delete(self) -> None:

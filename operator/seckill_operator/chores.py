@@ -45,6 +45,7 @@ class Chores:
         self._world, self._troubles, self._wake = world, troubles, wake
         self._topics, self._warm_up = _Chore(world.clock), _Chore(world.clock)
         self._warmed: list[str] = []
+        self._warm_up_failure = ""
 
     @property
     def topics_checked(self) -> bool:
@@ -78,7 +79,7 @@ class Chores:
                 chore.task.cancel()
 
     async def _check_topics(self, spec: Spec) -> None:
-        async with self._world.services.turn():
+        async with self._world.services.turn("check"):
             with self._troubles.step(TOPICS):
                 if await self._world.services.provision(spec.event):
                     log.warning("%s: its topics were missing, and were created again.", spec.event.name)
@@ -93,7 +94,9 @@ class Chores:
                 await self._world.services.warm(products)
         except Refusal as refusal:
             WARM_UPS.labels("error").inc()
-            log.warning("%s: warming its products and images failed: %s", spec.event.name, refusal.detail)
+            if refusal.detail != self._warm_up_failure:
+                log.warning("%s: warming its products and images failed: %s", spec.event.name, refusal.detail)
+            self._warm_up_failure = refusal.detail
         else:
             WARM_UPS.labels("ok").inc()
-            self._warmed = products
+            self._warmed, self._warm_up_failure = products, ""

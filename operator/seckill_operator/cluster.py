@@ -33,7 +33,7 @@ class Outdated(Refusal):
 class Cluster:
     def __init__(self, api: Any, namespace: str) -> None:
         self.configuration, self.namespace = api.configuration, namespace
-        self._client = DynamicClient(api)
+        self._client = DynamicClient(api)  # type: ignore[no-untyped-call]
 
     async def get(self, kind: Kind, name: str, *subresource: str) -> Json | None:
         """None is proof of absence. A missing CRD or a lack of permission raises."""
@@ -102,9 +102,9 @@ async def connect(namespace: str) -> AsyncIterator[Cluster]:
     """To the cluster that KUBECONFIG names, or else to the pod's own. ~/.kube/config is never picked up by chance."""
     configuration = client.Configuration()
     if path := os.environ.get("KUBECONFIG"):
-        await config.load_kube_config(path, client_configuration=configuration, persist_config=False)
+        await config.load_kube_config(path, None, configuration, persist_config=False)  # type: ignore[no-untyped-call]
     else:
-        config.load_incluster_config(configuration)
+        config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
     # Kopf ignores proxy variables, and both clients must reach the same server.
     configuration.client_session_kwargs = {"trust_env": False}
     async with client.ApiClient(configuration) as api:

@@ -130,12 +130,11 @@ class Reconciler:
                 await self._reporter.report(spec, sale=sale, problem=problem, workers=self.workers.counts)
 
     async def _apply(self, spec: Spec) -> None:
-        world = self._world
-        async with world.services.turn():
-            before = self._sale
+        world, before = self._world, self._sale
+        running = before.definition if before and before.definition.lifecycle == LIFECYCLE_ACTIVE else None
+        async with world.services.turn("edit" if running else "create"):
             # The topics of a running sale are checked on the side, so that a broker that is down cannot delay a pause.
-            running = before and before.definition.lifecycle == LIFECYCLE_ACTIVE
-            if not (before and running and before.definition.event.partitions == spec.event.partitions):
+            if not running or running.event.partitions < spec.event.partitions:
                 await self._chores.provision(spec)
             # A stale copy could undo an edit that another operator has applied, or reopen a deleted sale.
             resource = await world.events.fetch(self._name)
@@ -186,7 +185,7 @@ class Reconciler:
         world = self._world
         if not (self._sale and needs_retiring(self._sale)):
             return
-        async with world.services.turn():
+        async with world.services.turn("retire"):
             definition = await world.services.retire(self._name)
         world.learn(self._name, Sale(definition=definition))
         log.info("%s: its resource is gone, and its sale is closed and drained.", self._name)

@@ -8,7 +8,7 @@ from seckill.v1.inventory_pb2 import Sale
 from seckill_operator.cluster import FIELD_MANAGER, Missing, Outdated
 from seckill_operator.kinds import NOTICES, SECKILL_EVENTS
 from seckill_operator.manifests import reference_to
-from seckill_operator.spec import Spec
+from seckill_operator.spec import Json, Spec
 from seckill_operator.status import Notice, Problem, differs_only_in_counts, next_status, notices, timestamp
 from seckill_operator.world import World
 
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 COUNTS_EVERY_S = 2
 # Over all events, so that a hundred open sales do not become fifty writes a second to etcd.
 COUNT_WRITES_PER_SECOND = 10
+# Another operator may have polled later than this one, which should catch up before it disagrees.
+YIELD_TO_PEER_S = 2
 # Holds that expire one by one would otherwise post Open and SoldOut for as long as they last.
 SAME_NOTICE_EVERY_S = 60
 
@@ -24,7 +26,8 @@ SAME_NOTICE_EVERY_S = 60
 class Reporter:
     def __init__(self, world: World, event: str) -> None:
         self._world, self._event = world, event
-        self._written_at = float("-inf")
+        self._seen: Json | None = None
+        self._written_at = self._peer_wrote_at = float("-inf")
         self._posted_at: dict[tuple[str, int, str], float] = {}
 
     async def report(self, spec: Spec, *, sale: Sale | None, problem: Problem | None, workers: tuple[int, int]) -> None:
@@ -34,10 +37,7 @@ class Reporter:
             return
         previous = resource["status"]
         status = next_status(previous, spec, sale=sale, problem=problem, workers=workers, now=datetime.now(UTC))
-        pause_s = max(COUNTS_EVERY_S, len(world.events.objects) / COUNT_WRITES_PER_SECOND)
-        if status == previous or (
-            differs_only_in_counts(previous, status) and world.clock() - self._written_at < pause_s
-        ):
+        if not self._is_due(previous, status):
             return
         # With the version, a status made from a stale copy is refused, and only one operator sees each transition.
         metadata = {name: resource["metadata"][name] for name in ("name", "resourceVersion")}
@@ -47,9 +47,21 @@ class Reporter:
         except (Outdated, Missing):
             await world.events.fetch(self._event)
             return
-        self._written_at = world.clock()
+        self._seen, self._written_at = status, world.clock()
         for notice in notices(previous, status):
             await self.post(spec, notice)
+
+    def _is_due(self, previous: Json, status: Json) -> bool:
+        now = self._world.clock()
+        if self._seen not in (None, previous):
+            self._peer_wrote_at = now
+        self._seen = previous
+        if previous.get("observedGeneration") != status["observedGeneration"]:
+            return True
+        if status == previous or now - self._peer_wrote_at < YIELD_TO_PEER_S:
+            return False
+        pause_s = max(COUNTS_EVERY_S, len(self._world.events.objects) / COUNT_WRITES_PER_SECOND)
+        return now - self._written_at >= pause_s or not differs_only_in_counts(previous, status)
 
     async def post(self, spec: Spec, notice: Notice) -> None:
         now, key = self._world.clock(), (spec.uid, spec.generation, notice.reason)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Literal, get_args
 
 from seckill.broker import open_broker
 from seckill.runtime.rpc import Downstream
@@ -27,6 +28,8 @@ from seckill_operator.telemetry import WRITES, step
 LONG_DEADLINE_S = 120
 TURNS = 8
 LONGEST_TURN_S = 2
+# Apart, so that a pause does not queue behind a hundred events that are waiting for the broker.
+Lane = Literal["create", "edit", "retire", "check"]
 
 
 class Services:
@@ -36,14 +39,14 @@ class Services:
         self._catalog = Downstream("catalog", settings.order_target, settings)
         self._image = Downstream("image", settings.image_target, settings)
         self._gate = InventoryServiceStub(self._inventory.channel)
-        self._turns = asyncio.Semaphore(TURNS)
+        self._lanes = {lane: asyncio.Semaphore(TURNS) for lane in get_args(Lane)}
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def turn(self, lane: Lane) -> AsyncIterator[None]:
         """Paces a burst of events. A slow one carries on but gives up its place, so that it holds up no other."""
-        await self._turns.acquire()
+        await self._lanes[lane].acquire()
         finished = asyncio.get_running_loop().create_future()
-        finished.add_done_callback(lambda _: self._turns.release())
+        finished.add_done_callback(lambda _: self._lanes[lane].release())
         timer = asyncio.get_running_loop().call_later(LONGEST_TURN_S, finished.cancel)
         try:
             yield

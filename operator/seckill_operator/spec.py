@@ -74,7 +74,7 @@ def _item(item: Json) -> Item:
     return Item(
         sku=item["sku"],
         stock=item["stock"],
-        product=item.get("product", item["sku"]),
+        product=item.get("product") or item["sku"],
         price=Money(**item["price"]) if "price" in item else None,
         limit_per_buyer=item.get("limitPerBuyer", 0),
     )

@@ -9,6 +9,8 @@ from seckill.v1.inventory_pb2 import Sale
 from seckill_operator.spec import Json, Spec
 
 COUNTS = frozenset({"sold", "available", "held", "backlog", "deadLetters"})
+# Conditions that warn, and leave an event ready.
+ADVISORIES = ("StockCovered", "StoresSafe")
 MAX_MESSAGE_LENGTH = 1000
 ITEMS_NAMED = 5
 
@@ -83,9 +85,13 @@ def next_status(
     ]
     if sale and has_figures(sale):
         status |= _figures(sale, spec)
-        status["conditions"].append(judged("StockCovered", *_coverage(sale)))
-    elif covered := condition(previous, "StockCovered"):
-        status["conditions"].append(covered)
+        safety = ("UnsafeSetting", sale.warning) if sale.warning else ("Safe", "No unsafe setting was found.")
+        status["conditions"] += [
+            judged("StockCovered", *_coverage(sale)),
+            judged("StoresSafe", not sale.warning, *safety),
+        ]
+    else:
+        status["conditions"] += [found for name in ADVISORIES if (found := condition(previous, name))]
     return status
 
 
@@ -95,7 +101,7 @@ def differs_only_in_counts(previous: Json, status: Json) -> bool:
 
 def notices(previous: Json, status: Json) -> list[Notice]:
     found = []
-    for name in ("Ready", "StockCovered"):
+    for name in ("Ready", *ADVISORIES):
         before, after = condition(previous, name), condition(status, name)
         if not after or after["reason"] in (before.get("reason"), PROGRESSING.reason):
             continue

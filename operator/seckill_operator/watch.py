@@ -27,7 +27,7 @@ async def watch(cluster: Cluster, mirrors: Iterable[Mirror]) -> None:
     settings.watching.server_timeout = 50
     settings.watching.client_timeout = 60
     # At INFO it has a line for each call of a handler.
-    logging.getLogger("kopf.objects").setLevel(logging.WARNING)
+    logging.getLogger("kopf").setLevel(logging.WARNING)
 
     registry = kopf.OperatorRegistry()
     for mirror in mirrors:

@@ -3,6 +3,7 @@
 import json
 import ssl
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
@@ -65,6 +66,10 @@ class Namespace:
         done = subprocess.run(command, input=input, capture_output=True, text=True, timeout=120)
         assert not (check and done.returncode), done.stderr
         return done
+
+    def install_crd(self):
+        self.kubectl("apply", "-f", str(CRD))
+        self.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", str(CRD))
 
     def request(self, method, kind, *rest, body=None):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -156,6 +161,7 @@ class Release:
             "namespace": namespace.name,
             "worker_template": self.template,
             "inventory_target": self.inventory.address,
+            "surge": json.dumps({"surge": 3}),
             "image_target": f"127.0.0.1:{free_port()}",
             "KUBECONFIG": namespace.operator_kubeconfig(servers.folder.data / "operator.kubeconfig", role_rules()),
         }
@@ -183,6 +189,12 @@ class Release:
             for _ in range(buyers)
         ]
         return list(self.call("Purchase", PurchaseRequest(event=event, attempts=attempts)).outcomes)
+
+    def is_quiet(self, *operators):
+        """Whether they write nothing for longer than the pause between two status writes."""
+        before = [metric(operator, "seckill_operator_writes_total") for operator in operators]
+        time.sleep(2.5)
+        return before == [metric(operator, "seckill_operator_writes_total") for operator in operators]
 
     def close(self):
         self._channel.close()

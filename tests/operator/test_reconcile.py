@@ -26,10 +26,7 @@ from tests.operator.harness import TEMPLATE, metric
 from tests.support.stack import from_now
 from tests.support.waiting import eventually
 
-
-@pytest.fixture(autouse=True)
-def _running(release):
-    pass
+pytestmark = pytest.mark.usefixtures("release")
 
 
 def on_broker(release, action):
@@ -106,14 +103,22 @@ def test_an_event_becomes_a_sale_with_its_limits_and_workers(release, namespace)
     assert metric(release.operator, "seckill_reconciles_total", result="ok") >= 1
 
 
-def test_workers_come_with_the_warm_up_and_go_once_the_sale_has_drained(namespace):
+def test_workers_and_spare_gateways_come_with_the_warm_up_and_go_with_the_end(namespace):
+    def surge_is(count):
+        return eventually(lambda: namespace.get(DEPLOYMENTS, "surge")["spec"]["replicas"] == count)
+
+    namespace.kubectl("create", "deployment", "surge", "--image=seckill:1", "--replicas=0")
+    namespace.kubectl("delete", "seckillevents", "--all", "--wait=false")
     event = namespace.create_event(startsAt=from_now(minutes=30), workers={"min": 2})
     namespace.wait_status(event, phase="Scheduled", workers=0)
+    surge_is(0)
     namespace.edit_event(event, workers={"warmUp": "1h"})
     namespace.wait_status(event, phase="Warming", workers=2)
+    surge_is(3)
     namespace.edit_event(event, startsAt=from_now(minutes=-1), endsAt=from_now(seconds=1))
     namespace.wait_status(event, phase="Ended", workers=0, backlog=0)
     assert replicas(namespace, event) == 0
+    surge_is(0)
 
 
 def test_a_backlog_adds_workers_up_to_the_maximum(release, namespace):
@@ -267,13 +272,7 @@ def test_two_operators_with_different_templates_settle_and_then_write_nothing(re
         eventually(lambda: "seckill:2" in str(namespace.get(DEPLOYMENTS, f"{event}-worker")))
         namespace.edit_event(event, paused=True)
         namespace.wait_status(event, phase="Paused")
-
-        def is_quiet():
-            before = [metric(operator, "seckill_operator_writes_total") for operator in (release.operator, second)]
-            time.sleep(2.5)
-            return before == [metric(each, "seckill_operator_writes_total") for each in (release.operator, second)]
-
-        eventually(is_quiet)
+        eventually(lambda: release.is_quiet(release.operator, second))
         assert namespace.get(DEPLOYMENTS, f"{event}-worker")["metadata"]["generation"] == 2
         assert namespace.notices(event).count("Paused") == 1
     finally:

@@ -304,7 +304,7 @@ spec:
                   description: The worker replicas that are ready.
                   type: integer
                 conditions:
-                  description: Ready, Reconciling, Stalled and StockCovered.
+                  description: Ready, Reconciling, Stalled, StockCovered and StoresSafe.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
