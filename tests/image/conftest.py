@@ -24,7 +24,7 @@ async def redis(redis_url):
 def starting_seaweed(request, session_servers):
     """SeaweedFS takes no write in its first 15 s, which pass while other tests run."""
     server = session_servers.define(SeaweedFS)
-    if any("store_url" in test.fixturenames for test in request.session.items):
+    if any({"store_url", "seaweed"} & set(test.fixturenames) for test in request.session.items):
         server.spawn()
     return server
 

@@ -5,17 +5,26 @@ import json
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import aiohttp
+import grpc
 import psutil
 import pytest
 import urllib3
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import (
+    TraceServiceServicer,
+    add_TraceServiceServicer_to_server,
+)
 from prometheus_client.parser import text_string_to_metric_families
 
 from seckill.gateway.renditions import SUBTYPES, choose_format
 from tests.image.photos import BLUE, GREEN, RED, decode, jpeg, noise, plain, shows
+from tests.image.seaweed import BUCKET
+from tests.stores.topologies import RedisCluster
 from tests.support.waiting import eventually
 
 SHOP = {"Authorization": "Bearer shop-token"}
@@ -44,12 +53,12 @@ def cdn():
 
 
 class Site:
-    def __init__(self, servers, folder, cdn):
-        self.folder, self.redis = folder, servers.start("redis")
-        shared = {"internal_token": "internal", "image_max_bytes": MAX_BYTES, "wait": False}
+    def __init__(self, servers, redis, folder, cdn, **settings):
+        self.folder, self.redis = folder, redis
+        shared = {"internal_token": "internal", "image_max_bytes": MAX_BYTES, "wait": False, **settings}
         hook = {"image_purge_url": f"http://127.0.0.1:{cdn.server_port}/purge", "image_purge_token": "cdn"}
         stores = {"redis_url": self.redis.url, "image_store_url": folder.as_uri()}
-        self.images = [servers.service("image", **stores, **hook, **shared) for _ in range(2)]
+        self.images = [servers.service("image", **(stores | hook | shared)) for _ in range(2)]
         tokens = {"shop_token": "shop-token", "buyer_secret": "b" * 32}
         self.gateways = [
             servers.service("gateway", **dict.fromkeys(TARGETS, image.address), **tokens, **shared)
@@ -83,8 +92,24 @@ class Site:
 
 
 @pytest.fixture(scope="module")
-def site(module_servers, tmp_path_factory, cdn):
-    return Site(module_servers, tmp_path_factory.mktemp("images"), cdn)
+def collector():
+    class Collector(TraceServiceServicer):
+        def Export(self, request, context):
+            self.spans += [s for each in request.resource_spans for scope in each.scope_spans for s in scope.spans]
+            return ExportTraceServiceResponse()
+
+    collector, server = Collector(), grpc.server(ThreadPoolExecutor(1))
+    collector.spans, collector.url = [], f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    add_TraceServiceServicer_to_server(collector, server)
+    server.start()
+    yield collector
+    server.stop(0)
+
+
+@pytest.fixture(scope="module")
+def site(module_servers, tmp_path_factory, cdn, collector):
+    tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": 200}
+    return Site(module_servers, module_servers.start("redis"), tmp_path_factory.mktemp("images"), cdn, **tracing)
 
 
 @pytest.fixture
@@ -188,6 +213,28 @@ def test_a_refused_upload_names_its_cause_and_leaves_the_old_picture(site, image
     assert (site.folder / "originals" / image).read_bytes() == jpeg(RED)
 
 
+def test_a_refresh_is_one_trace_from_the_request_to_the_purge(site, cdn, collector, image, thumb):
+    site.put(image, jpeg(RED))
+    site.get(thumb)
+    site.replace(image, jpeg(GREEN))
+    # The other gateway's budget of traces is unspent.
+    asked = http.request("POST", f"{site.gateways[1].shop_url}/v1/images/{image}/refresh", headers=SHOP)
+    trace_id = asked.headers["x-trace-id"]
+
+    def ancestry(name):
+        spans = {span.span_id: span for span in collector.spans if span.trace_id.hex() == trace_id}
+        line = [span for span in spans.values() if span.name == name]
+        while line and (parent := spans.get(line[0].parent_span_id)):
+            line.insert(0, parent)
+        return [span.name for span in line]
+
+    request = ["POST /v1/images/{image}/refresh", "seckill.v1.ImageService/RefreshImage"]
+    job = [*request, "send _image-refreshes", "process _image-refreshes"]
+    eventually(lambda: ancestry("POST") == [*job, "send _image-purges", "process _image-purges", "POST"])
+    eventually(lambda: ancestry("render") == [*job, "render"])
+    assert trace_id in cdn.purges(image)[0].headers["traceparent"]
+
+
 async def test_1000_requests_for_a_cold_rendition_over_two_replicas_cause_one_render(site, image, thumb):
     site.put(image, noise(2000, 1500).jpegsave_buffer(interlace=True))
     before = site.renders()
@@ -199,7 +246,9 @@ async def test_1000_requests_for_a_cold_rendition_over_two_replicas_cause_one_re
 async def test_1000_refreshes_give_new_pixels_a_new_etag_one_purge_and_at_most_two_renders(site, cdn, image, thumb):
     site.put(image, jpeg(RED))
     old = site.get(thumb, 1).headers["etag"]
-    cdn.on_purge = lambda body: site.get(body["paths"][-1], 1).data
+    cdn.on_purge = lambda _: eventually(
+        lambda: "public" in (a := site.get(thumb, 1)).headers["cache-control"] and a.data
+    )
     site.replace(image, jpeg(GREEN))
     before = site.renders()
     urls = [f"{gateway.shop_url}/v1/images/{image}/refresh" for gateway in site.gateways] * 500
@@ -284,3 +333,15 @@ def test_cold_renditions_are_served_while_redis_is_down(site, image, thumb):
     finally:
         site.redis.start()
     assert site.ended(site.shop("POST", f"/v1/images/{image}/refresh").headers["location"])["state"] == "done"
+
+
+@pytest.mark.slow
+def test_it_all_works_on_redis_cluster_and_s3(servers, seaweed, cdn, image, thumb, tmp_path):
+    s3 = {"image_store_url": f"s3://{BUCKET}/{image}", **seaweed.variables}
+    site = Site(servers, RedisCluster(servers, replicas=False, node_timeout_ms=15_000), tmp_path, cdn, **s3)
+    eventually(lambda: site.shop("PUT", f"/v1/images/{image}", jpeg(RED)).status == 200)
+    assert shows(site.get(thumb, 1).data, RED)
+    site.put(image, jpeg(GREEN))
+    assert site.ended(site.shop("POST", f"/v1/images/{image}/refresh").headers["location"])["state"] == "done"
+    assert shows(site.get(thumb).data, GREEN)
+    assert len(eventually(lambda: cdn.purges(image))) == 1

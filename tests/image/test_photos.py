@@ -2,13 +2,14 @@
 
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import pyvips
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seckill.image.render import check_whole, open_picture, render
+from seckill.image.render import check_and_reduce, open_picture, render
 from seckill.image.sample import sample_picture
 from seckill.runtime.settings.image import Preset
 from seckill.sale.refusals import Code, Refusal
@@ -24,13 +25,13 @@ quick = settings(max_examples=60, derandomize=True, deadline=None, database=None
 
 def rendered(data, image_format=PNG, preset=THUMB):
     picture = open_picture(data, max_pixels=64_000_000)
-    check_whole(picture)
+    check_and_reduce(picture)
     return render(picture, preset, image_format)
 
 
 def refusal(data):
     with pytest.raises(Refusal) as raised:
-        check_whole(open_picture(data, max_pixels=64_000_000))
+        check_and_reduce(open_picture(data, max_pixels=64_000_000))
     return raised.value
 
 
@@ -103,6 +104,17 @@ def test_colours_come_out_as_8_bit_srgb(kind):
         image = decode(rendered(data, image_format))
         assert (image.width, image.height, image.format, image.interpretation) == (400, 267, "uchar", "srgb")
         assert has_the_quarters(image), quarter_colours(image)
+
+
+@pytest.mark.parametrize("suffix", [".jpg[Q=92,profile=p3]", ".png"])
+def test_the_reduced_copy_renders_as_its_original_does(suffix):
+    scene = pyvips.Image.thumbnail_buffer(sample_picture(), 1600, height=1200, crop="centre")
+    scene = scene.bandjoin(200) if suffix == ".png" else scene
+    data = tagged(scene, orientation=6).write_to_buffer(suffix)
+    reduced = check_and_reduce(open_picture(data, max_pixels=10**7))
+    direct, indirect = decode(rendered(data)), decode(rendered(reduced))
+    assert (indirect.width, indirect.height, indirect.bands) == (300, 400, scene.bands)
+    assert (direct - indirect).abs().avg() < 1
 
 
 @pytest.mark.parametrize("keep", ["icc", "none"])
@@ -209,6 +221,20 @@ def test_too_many_pixels_are_refused_from_the_header(size):
     assert refused.code == Code.TOO_LARGE and f"{size[0]} x {size[1]}" in refused.detail
 
 
+def test_truncation_is_seen_when_threads_decode_side_by_side():
+    files = [noise(1600, 40).write_to_buffer(suffix) for suffix in (".jpg", ".png")]
+
+    def verdict(data):
+        try:
+            return bool(check_and_reduce(open_picture(data, max_pixels=10**6)))
+        except Refusal:
+            return False
+
+    with ThreadPoolExecutor(4) as threads:
+        verdicts = threads.map(verdict, [data[:end] for data in files for end in (None, -3000)] * 25)
+    assert list(verdicts) == [True, False] * 50
+
+
 def test_a_jpeg_of_endless_scans_is_refused():
     data = plain(RED).jpegsave_buffer(interlace=True)
     last_scan = data[data.rindex(b"\xff\xda") : -2]
@@ -225,7 +251,7 @@ def test_a_damaged_file_is_refused_or_else_renders(suffix, damage):
         data[int(place * len(data))] = byte
     try:
         picture = open_picture(bytes(data), max_pixels=10**6)
-        check_whole(picture)
+        check_and_reduce(picture)
     except Refusal as refused:
         assert refused.code in (Code.BAD_REQUEST, Code.TOO_LARGE)
     else:

@@ -14,7 +14,7 @@ from seckill.image.sweep import Sweep
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import image_pb2 as pb
-from tests.image.photos import BLUE, GREEN, RED, YELLOW, decode, jpeg, shows
+from tests.image.photos import BLUE, GREEN, RED, YELLOW, decode, jpeg, plain, shows
 from tests.support.waiting import eventually_async
 
 in_a_folder = pytest.mark.parametrize("store_url", ["folder"], indirect=True)
@@ -207,7 +207,7 @@ async def test_only_the_last_two_pictures_are_kept(red):
     with pytest.raises(Refusal) as gone:
         await red.get(versions[0])
     assert gone.value.code == Code.NOT_FOUND
-    assert [len(await red.stamps(folder)) for folder in ("sources", "renditions", "editions")] == [2, 2, 2]
+    assert [len(await red.stamps(folder)) for folder in ("sources", "reduced", "renditions", "editions")] == [2] * 4
 
 
 @in_a_folder
@@ -218,6 +218,24 @@ async def test_a_refresh_renders_by_the_current_presets_and_owes_a_purge(red, re
     assert (changed.renders, len(await changed.stamps("purges"))) == (1, 1)
     image = decode(await changed.get())
     assert (image.width, image.height, changed.renders) == (90, 90, 1)
+
+
+@in_a_folder
+@pytest.mark.parametrize(
+    ("preset", "folder"),
+    [
+        ({"width": 400, "height": 400}, "reduced"),
+        ({"width": 401, "height": 401}, "sources"),
+        ({"width": 400, "height": 400, "fit": "cover"}, "sources"),
+        ({"width": 200, "height": 200, "fit": "cover"}, "reduced"),
+    ],
+)
+async def test_only_a_preset_that_halves_the_reduced_copy_is_rendered_from_it(replica, preset, folder):
+    only = replica(image_presets={"thumb": preset})
+    await only.put(plain(RED, 1600, 1000).jpegsave_buffer())
+    [name] = await only.stamps(folder)
+    await only.write(f"{folder}/{name}", plain(GREEN, 800, 500).jpegsave_buffer())
+    assert shows(await only.get(), GREEN)
 
 
 @in_a_folder
@@ -257,7 +275,7 @@ async def test_work_beyond_the_slots_waits_without_loading_its_picture(replica):
     for number in range(6):
         await only.service.PutImage(pb.PutImageRequest(image=f"i{number}", data=jpeg(RED)), None)
     read, loaded = only.read, []
-    only.read = lambda path: (path.startswith("sources/") and loaded.append(path), read(path))[1]
+    only.read = lambda path: (path.startswith("reduced/") and loaded.append(path), read(path))[1]
     only.halt_at = "renditions/"
     requests = [pb.GetRenditionRequest(image=f"i{n}", preset="thumb", format=pb.IMAGE_FORMAT_PNG) for n in range(6)]
     asking = asyncio.gather(*(only.service.GetRendition(request, None) for request in requests))

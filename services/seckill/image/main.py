@@ -9,6 +9,7 @@ from seckill.broker.consume import Consumer
 from seckill.broker.interface import Broker
 from seckill.broker.streams import StreamsBroker
 from seckill.image.editions import Editions
+from seckill.image.memory import keep_heap_small
 from seckill.image.publisher import Publisher
 from seckill.image.purges import Purges
 from seckill.image.refreshes import Refreshes
@@ -44,6 +45,7 @@ async def main(process: Process) -> None:
     except ValueError as error:
         sys.exit(f"SECKILL_IMAGE_STORE_URL: {error}")
     configure_libvips()
+    keep_heap_small()
     redis = connect_redis(settings)
     broker = StreamsBroker(redis, settings.prefix)
     service = assemble(settings, storage, redis, broker)

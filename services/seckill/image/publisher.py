@@ -53,12 +53,12 @@ class Publisher:
         check_size(len(data), self.max_bytes)
         async with self.renderer.slot():
             picture = await self.renderer.open(data)
-            await self.renderer.check(picture)
+            reduced = await self.renderer.check_and_reduce(picture)
         async with self.turn(image) as lease:
             earlier = await self.editions.stored(image)
             stamp = await self.storage.write(f"originals/{image}", data)
             source = source_digest(data)
-            await self.storage.write(f"sources/{image}/{source}", data)
+            await self._keep_source(image, source, data, reduced)
             return await self._publish(image, lease, earlier, source, stamp), picture.width, picture.height
 
     async def refresh(self, image: str, lease: Lease) -> Edition:
@@ -77,9 +77,13 @@ class Publisher:
             data, stamp = original
             source = source_digest(data)
             if not await self.storage.exists(f"sources/{image}/{source}"):
-                await self.renderer.check(await self.renderer.open(data))
-                await self.storage.write(f"sources/{image}/{source}", data)
+                reduced = await self.renderer.check_and_reduce(await self.renderer.open(data))
+                await self._keep_source(image, source, data, reduced)
             return source, stamp
+
+    async def _keep_source(self, image: str, source: str, data: bytes, reduced: bytes) -> None:
+        await self.storage.write(f"reduced/{image}/{source}", reduced)
+        await self.storage.write(f"sources/{image}/{source}", data)
 
     async def _publish(self, image: str, lease: Lease, earlier: list[Edition], source: str, stamp: str) -> Edition:
         rendered = await self.storage.stamps(f"renditions/{image}")
@@ -111,7 +115,7 @@ class Publisher:
         sources = {other.source for other in outdated} - {other.source for other in kept}
         for path in (
             *(f"renditions/{image}/{name}" for name in rendered if name.startswith(tuple(sources))),
-            *(f"sources/{image}/{source}" for source in sources),
+            *(f"{folder}/{image}/{source}" for folder in ("sources", "reduced") for source in sources),
             *(f"editions/{image}/{other}" for other in outdated),
         ):
             await self.storage.delete(path)

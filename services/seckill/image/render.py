@@ -17,6 +17,7 @@ from seckill.v1.image_pb2 import IMAGE_FORMAT_JPEG, IMAGE_FORMAT_WEBP, ImageForm
 
 ACCEPTED = "JPEG, PNG, WebP, GIF, TIFF or AVIF"
 MAX_SIDE_PIXELS = 30_000
+REDUCED_PIXELS = 800
 # A decoder's time grows with each scan of a progressive JPEG, and a scan can take ten bytes. Editors write about ten.
 MAX_JPEG_SCANS = 200
 
@@ -36,6 +37,8 @@ class Picture:
     width: int
     height: int
     has_profile: bool
+    is_plain_jpeg: bool
+    """Upright and sRGB as it is stored."""
     decoding_bytes: int
     """Roughly the memory that decoding takes. Zero for a file that streams."""
 
@@ -62,17 +65,35 @@ def open_picture(data: bytes, *, max_pixels: int) -> Picture:
     loader = header.get("vips-loader")
     if loader.startswith("jpeg") and sum(map(data.count, _SCAN_HEADERS)) > MAX_JPEG_SCANS:
         raise Refusal(Code.TOO_LARGE, f"The JPEG has more than {MAX_JPEG_SCANS} progressive scans. Save it again.")
-    if "orientation" in fields and header.get("orientation") >= 5:
+    orientation = header.get("orientation") if "orientation" in fields else 1
+    if orientation >= 5:
         width, height = height, width
     streams = loader.startswith(("jpeg", "png")) and "interlaced" not in fields
     decoding_bytes = 0 if streams else width * height * header.bands * 2
-    return Picture(data, width, height, "icc-profile-data" in fields, decoding_bytes)
+    has_profile = "icc-profile-data" in fields
+    is_plain_jpeg = loader.startswith("jpeg") and header.bands == 3 and orientation == 1 and not has_profile
+    return Picture(data, width, height, has_profile, is_plain_jpeg, decoding_bytes)
 
 
-def check_whole(picture: Picture) -> None:
-    """Decodes to the last row, as only that shows that the file is not cut short."""
+def check_and_reduce(picture: Picture) -> bytes:
+    """Decodes to the last row, as only that shows that the file is not cut short.
+
+    Decoding is most of the cost of a small rendition, so the result is returned as a reduced copy to render those from.
+    """
     with _decoding():
-        _shrink(picture, Preset(width=256, height=256)).avg()
+        image = _shrink(picture, Preset(width=REDUCED_PIXELS, height=REDUCED_PIXELS))
+        reduced: bytes = (
+            image.pngsave_buffer(compression=1, keep="none")
+            if image.hasalpha()
+            else image.jpegsave_buffer(Q=95, subsample_mode="off", keep="none")
+        )
+        return reduced
+
+
+def is_enough_for(preset: Preset, width: int = REDUCED_PIXELS, height: int = REDUCED_PIXELS) -> bool:
+    """Whether a reduced copy would be at least halved, which hides that it has been compressed once more."""
+    scales = preset.width / width, preset.height / height
+    return (max(scales) if preset.fit == "cover" else min(scales)) <= 0.5
 
 
 def render(picture: Picture, preset: Preset, image_format: ImageFormat.ValueType) -> bytes:
@@ -91,6 +112,10 @@ def render(picture: Picture, preset: Preset, image_format: ImageFormat.ValueType
 
 
 def _shrink(picture: Picture, preset: Preset) -> pyvips.Image:
+    halves = preset.fit == "contain" and max(picture.width / preset.width, picture.height / preset.height) == 2
+    if halves and picture.is_plain_jpeg and min(picture.width, picture.height) > 1:
+        # The decoder alone gives the right size, as it does for a reduced copy and the default thumbnail.
+        return pyvips.Image.jpegload_buffer(picture.data, shrink=2, access="sequential", fail_on="error")
     fit = {"crop": "centre"} if preset.fit == "cover" else {"size": "down"}
     colour = {"output_profile": "srgb"} if picture.has_profile else {}
     # Cameras write files that draw warnings and decode well, so only errors fail.

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from seckill.image.render import Picture, check_whole, open_picture, render
+from seckill.image.render import Picture, check_and_reduce, open_picture, render
 from seckill.image.spans import child_span
 from seckill.image.versions import Rendition
 from seckill.runtime.settings import Settings
@@ -57,8 +57,8 @@ class Renderer:
     async def open(self, data: bytes) -> Picture:
         return await self._run(partial(open_picture, data, max_pixels=self._max_pixels))
 
-    async def check(self, picture: Picture) -> None:
-        await self._run(partial(check_whole, picture), picture.decoding_bytes)
+    async def check_and_reduce(self, picture: Picture) -> bytes:
+        return await self._run(partial(check_and_reduce, picture), picture.decoding_bytes)
 
     async def render(self, picture: Picture, rendition: Rendition) -> bytes:
         def work() -> bytes:

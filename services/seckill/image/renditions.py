@@ -12,6 +12,7 @@ from redis.asyncio import Redis
 
 from seckill.image.editions import Editions
 from seckill.image.leases import LEASE_S, MAX_WAIT_S, POLL_S
+from seckill.image.render import Picture, is_enough_for
 from seckill.image.renderer import Renderer
 from seckill.image.storage import Storage
 from seckill.image.versions import Rendition, source_digest
@@ -51,10 +52,17 @@ class Renditions:
                 await held.enter_async_context(hold_lease(self._redis, key, ttl_s=LEASE_S))
             if data := await self._storage.read(rendition.path):  # the last holder has just written it
                 return data
-            picture = await self._renderer.open(await self._read_source(rendition.image, rendition.source))
-            data = await self._renderer.render(picture, rendition)
+            data = await self._renderer.render(await self._picture_for(rendition), rendition)
             await self._storage.write(rendition.path, data)
             return data
+
+    async def _picture_for(self, rendition: Rendition) -> Picture:
+        image, source, preset = rendition.image, rendition.source, rendition.preset
+        if is_enough_for(preset) and (data := await self._storage.read(f"reduced/{image}/{source}")):
+            reduced = await self._renderer.open(data)
+            if is_enough_for(preset, reduced.width, reduced.height):
+                return reduced
+        return await self._renderer.open(await self._read_source(image, source))
 
     async def _read_source(self, image: str, source: str) -> bytes:
         if data := await self._storage.read(f"sources/{image}/{source}"):

@@ -2,7 +2,8 @@
 
     originals/IMAGE                       what the shop uploaded, or put there itself
     sources/IMAGE/SOURCE                  a checked copy of an original, named by its digest
-    renditions/IMAGE/VERSION.EXTENSION    a version is a source's digest, a preset's digest and the preset's name
+    reduced/IMAGE/SOURCE                  the same picture, upright, sRGB and small, for small presets
+    renditions/IMAGE/VERSION-PRESET.TYPE  a version is a source's digest followed by a preset's
     editions/IMAGE/EDITION                empty; the last in name order is the published one
     purges/IMAGE/EDITION                  empty; the CDN has yet to hear of this edition
 

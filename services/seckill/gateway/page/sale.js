@@ -122,8 +122,8 @@ function drawPurchase(sale, item, phase) {
     limit - unitsOwned(({ sku }) => sku === item.sku),
   );
   write($("limit"), `Limit ${count(limit)} per buyer`);
-  Object.assign($("quantity"), { max: Math.max(1, allowed), hidden: allowed < 2 });
-  $("quantity").disabled = allowed < 2 || view.buying || Boolean(client.undecided);
+  Object.assign($("quantity"), { max: Math.max(1, allowed), hidden: allowed < 2 || !item.available });
+  $("quantity").disabled = $("quantity").hidden || view.buying || Boolean(client.undecided);
 
   const [label, enabled] = buyButton(item, phase, allowed);
   write($("buy"), label);
