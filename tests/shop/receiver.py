@@ -37,10 +37,11 @@ class Webhook:
 
 
 class LoopbackServer:
-    """Keeps its port while it is down."""
+    """Has its port before it is started."""
 
-    def __init__(self, handler):
-        self._handler, self._server, self.port = handler, None, free_port()
+    def __init__(self, handler, port=None):
+        self._handler, self._server, self.port = handler, None, port or free_port()
+        self.closed = False
         self.origin = f"http://{LOOPBACK}:{self.port}"
 
     def start(self):
@@ -50,6 +51,7 @@ class LoopbackServer:
         return self
 
     def close(self):
+        self.closed = True
         if self._server:
             self._server.shutdown()
             self._server.server_close()
@@ -72,18 +74,20 @@ class QuietHandler(BaseHTTPRequestHandler):
 
 
 class Receiver(LoopbackServer):
-    def __init__(self):
+    def __init__(self, port=None):
         receiver = self
 
         class Handler(QuietHandler):
             def do_POST(self):
+                if receiver.closed:  # a connection that was kept alive
+                    raise ConnectionAbortedError
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 webhook = Webhook(self.path, {k.lower(): v for k, v in self.headers.items()}, body, time.monotonic())
                 receiver.attempts.append(webhook)
                 webhook.status = receiver.answer(webhook)
                 self.reply(webhook.status, headers=receiver.headers)
 
-        super().__init__(Handler)
+        super().__init__(Handler, port)
         self.url = f"{self.origin}/hook"
         self.attempts, self.headers = [], {}
         self.answer = lambda webhook: 200

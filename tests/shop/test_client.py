@@ -17,7 +17,7 @@ from joserfc.jwk import OctKey
 
 from seckill_cli.client import printable
 from seckill_cli.client.export import stream
-from seckill_cli.client.preflight.cluster import _ready, _workers
+from seckill_cli.client.preflight.cluster import _ready, _workers, check_cluster
 from seckill_cli.client.preflight.sale import _clock
 from seckill_cli.client.shop import Shop
 from seckill_cli.client.watch import Watch
@@ -219,6 +219,16 @@ def test_a_ready_condition_of_an_older_spec_does_not_count():
     status = {"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}]}
     assert [_ready({"metadata": {"generation": n}, "status": status}, "").verdict for n in (1, 2)] == ["ok", "fail"]
     assert _workers({"workers": 2, "readyWorkers": 1}, "").verdict == "warn"
+
+
+def test_a_missing_kubeconfig_is_skipped_and_an_unreachable_cluster_warns(tmp_path, monkeypatch, absent_receiver):
+    monkeypatch.setenv("KUBECONFIG", str(path := tmp_path / "kubeconfig"))
+    assert [finding.verdict for finding in check_cluster("drop", context=None, namespace=None)] == ["skip"]
+    contexts = [{"name": "here", "context": {"cluster": "c", "namespace": "sales"}}]
+    clusters = [{"name": "c", "cluster": {"server": absent_receiver.origin}}]
+    path.write_text(json.dumps({"current-context": "here", "contexts": contexts, "clusters": clusters, "users": []}))
+    [finding] = check_cluster("drop", context=None, namespace=None)
+    assert (finding.verdict, "namespace sales of context here" in finding.detail) == ("warn", True)
 
 
 def test_a_token_has_the_buyer_the_audience_an_end_and_the_event():

@@ -3,6 +3,7 @@
 A kubeconfig may point at any cluster, so not finding the event there is a warning that names where it was sought.
 """
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,12 +18,13 @@ TIMEOUT_S = 5
 
 
 def check_cluster(event: str, *, context: str | None, namespace: str | None) -> Iterator[Finding]:
+    path = os.environ.get("KUBECONFIG") or "~/.kube/config"
     try:
-        contexts, current = config.list_kube_config_contexts()  # type: ignore[no-untyped-call]
+        contexts, current = config.list_kube_config_contexts(path)  # type: ignore[no-untyped-call]
         chosen = next((known for known in contexts if known["name"] == context), current)
         settings = client.Configuration()
         config.load_kube_config(  # type: ignore[no-untyped-call]
-            context=context, client_configuration=settings, persist_config=False
+            path, context=context, client_configuration=settings, persist_config=False
         )
     except (config.ConfigException, YAMLError, OSError) as error:
         verdict = Verdict.WARN if context or namespace else Verdict.SKIP

@@ -68,9 +68,10 @@ def hand_over(connection: Connection, turn: Turn, outcomes: Sequence[Outcome]) -
 
 def measure(connection: Connection) -> tuple[int, int | None]:
     """How many changes are not delivered yet, and the time of the oldest."""
+    feeds = _feeds_with_news(connection)  # first, so that a page on its way to the outbox is not missed
     count, oldest_ms = connection.execute(select(func.count(), func.min(deliveries.c.changed_ms))).one()
     times = [oldest_ms] if count else []
-    for feed in _feeds_with_news(connection):
+    for feed in feeds:
         count += feed.head - feed.taken
         times += [change.order.updated_ms for change in read_changes(connection, feed.name, feed.taken, 1).changes]
     return count, min(times, default=None)
