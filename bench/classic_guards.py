@@ -1,4 +1,4 @@
-"""The classic ways to guard stock. Each sells one unit a call, and leaves an order in its store for each that it sold."""
+"""The classic ways to guard stock. Each sells one unit a call, and leaves an order in its store for each."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""The classic guards and Seckill's gate, side by side: writers in one process buy until the stock or the time is gone."""
+"""The classic guards beside the gate. Writers in one process buy until the stock or the time is gone."""
 
 import asyncio
 import itertools

@@ -1,4 +1,3 @@
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -7,8 +6,10 @@ import grpc
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from sqlalchemy import LargeBinary
 from sqlalchemy.exc import DBAPIError
 
+from seckill.migrations.main import upgrade
 from seckill.order import schema
 from seckill.sale.ids import order_id
 from seckill.v1 import order_pb2 as pb
@@ -40,19 +41,19 @@ def rejecting(spine, buyer):
 def test_the_migrations_give_the_schema(spine):
     with spine.engine.connect() as connection:
         ours = {"include_name": lambda name, kind, _: kind != "table" or name in schema.metadata.tables}
+        ours["compare_type"] = lambda *given: False if isinstance(given[-1], LargeBinary) else None  # MEDIUMBLOB
         assert compare_metadata(MigrationContext.configure(connection, opts=ours), schema.metadata) == []
 
 
-def test_migrations_can_race_and_leave_a_later_schema_alone(spine, servers):
-    url = spine.settings["database_url"]
+def test_migrations_can_race(servers, database_url):
+    racers = [servers.service("migrate", wait=False, database_url=database_url) for _ in range(2)]
+    assert [racer.process.wait(120) for racer in racers] == [0, 0]
+
+
+def test_migrations_leave_the_schema_of_a_later_release_alone(spine):
     spine.sql("INSERT INTO alembic_version VALUES ('from_the_future')")
-    try:
-        with ThreadPoolExecutor(2) as pool:
-            assert list(pool.map(servers.migrate, [url, url])) == [url, url]
-    except subprocess.CalledProcessError as error:
-        pytest.fail(str(error))
-    finally:
-        assert spine.sql("DELETE FROM alembic_version WHERE version_num = 'from_the_future'") == 1
+    upgrade(spine.engine)
+    assert spine.sql("DELETE FROM alembic_version WHERE version_num = 'from_the_future'") == 1
 
 
 def test_the_database_itself_refuses_a_unit_beyond_the_stock(spine):

@@ -25,7 +25,7 @@ orders.fetch(ids)
 local now_us = (now_ms - state.stamped_ms) * 1000 + time[2] % 1000
 local function take_token(bucket, full_us)
   local debt = full_us - now_us
-  if debt < 0 then debt = 0 elseif debt > bucket.depth_us then debt = bucket.depth_us end  -- deeper before an edit
+  if debt < 0 or debt > bucket.depth_us + bucket.token_us then debt = 0 end  -- the second is left from a slower rate
   local over = debt + bucket.token_us * 0.999 - bucket.depth_us
   if over > 0 then return nil, math.ceil(over / 1000) end
   return now_us + debt + bucket.token_us
