@@ -1,0 +1,123 @@
+"""Buyers who retry with their keys, and a shop that pays and cancels. All that they are told is recorded."""
+
+import itertools
+import random
+import threading
+import time
+from dataclasses import dataclass, field
+
+import urllib3
+
+BUYERS_AT_ONCE = 10
+# Far beyond every deadline in the product: a request that takes this long has been left hanging.
+HANGING_S = 30
+
+
+@dataclass(frozen=True)
+class Purchase:
+    buyer: str
+    key: str
+    sku: str
+    quantity: int = 1
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The status is 0 if the connection broke, and -1 if it hung."""
+
+    asked: float
+    answered: float
+    status: int
+    body: dict = field(default_factory=dict)
+    retry_after: str | None = None
+
+    @property
+    def is_unknown(self):
+        return self.status in (0, -1, 503)
+
+    @property
+    def code(self):
+        return self.body.get("code")
+
+
+class Crowd:
+    def __init__(self, stack, event, skus, seed):
+        self.stack, self.event, self.skus, self.seed = stack, event, skus, seed
+        self.attempts: list[tuple[Purchase, Answer]] = []
+        self.commands: list[tuple[str, str, Answer]] = []
+        self.wins: list[Purchase] = []
+        self._numbers = itertools.count()
+        self._closing, self._abandoned = threading.Event(), threading.Event()
+        self._http = urllib3.PoolManager(maxsize=BUYERS_AT_ONCE + 2, retries=False, timeout=HANGING_S)
+        self._threads = [threading.Thread(target=self._shop, args=(n,), daemon=True) for n in range(BUYERS_AT_ONCE)]
+
+    @property
+    def is_shopping(self):
+        return not self._closing.is_set()
+
+    def start(self):
+        for thread in self._threads:
+            thread.start()
+
+    def finish(self, timeout_s=120):
+        """Starts no more purchases, and returns whether those under way all got their answer."""
+        self._closing.set()
+        deadline = time.monotonic() + timeout_s
+        for thread in self._threads:
+            if thread.ident:
+                thread.join(max(0, deadline - time.monotonic()))
+        finished = not any(thread.is_alive() for thread in self._threads)
+        if not finished:
+            self._abandoned.set()
+        return finished
+
+    def new_purchase(self, sku, quantity=1):
+        number = next(self._numbers)
+        return Purchase(f"buyer-{number}", f"key-{number}", sku, quantity)
+
+    def attempt(self, purchase):
+        url = f"{self.stack.url}/v1/events/{self.event}/items/{purchase.sku}/orders"
+        answer = self._post(url, self.stack.token(purchase.buyer), {"quantity": purchase.quantity}, purchase.key)
+        self.attempts.append((purchase, answer))
+        return answer
+
+    def insist(self, ask, timeout_s=180):
+        deadline = time.monotonic() + timeout_s
+        while (answer := ask()).is_unknown and time.monotonic() < deadline and not self._abandoned.wait(0.1):
+            pass
+        return answer
+
+    def command(self, action, order_id):
+        url = f"{self.stack.shop_url}/v1/events/{self.event}/orders/{order_id}/{action}"
+        body = {"pay": {"reference": f"paid-{order_id}"}, "cancel": {}, "refund": {"restock": True}}[action]
+        answer = self._post(url, self.stack.env["SECKILL_SHOP_TOKEN"], body)
+        self.commands.append((action, order_id, answer))
+        return answer
+
+    def _post(self, url, token, body, key=None):
+        headers = {"Authorization": f"Bearer {token}"} | ({"Idempotency-Key": key} if key else {})
+        asked = time.monotonic()
+        try:
+            response = self._http.request("POST", url, json=body, headers=headers)
+        except urllib3.exceptions.HTTPError as error:
+            return Answer(asked, time.monotonic(), -1 if isinstance(error, urllib3.exceptions.ReadTimeoutError) else 0)
+        return Answer(asked, time.monotonic(), response.status, response.json(), response.headers.get("Retry-After"))
+
+    def _shop(self, number):
+        """The first few only buy, so that a ledger that is down does not leave every buyer waiting on a payment."""
+        rng = random.Random(f"{self.seed}/{number}")
+        while not self._closing.wait(rng.uniform(0, 0.08)):
+            kind, purchase = rng.random(), self.new_purchase(rng.choice(self.skus), rng.choice([1, 1, 1, 2]))
+            if kind < 0.15 and self.wins:
+                self.attempt(rng.choice(self.wins))
+                continue
+            if kind < 0.3 and self.wins:  # comes back for more
+                purchase = Purchase(rng.choice(self.wins).buyer, purchase.key, purchase.sku, purchase.quantity)
+            gives_up = rng.random() < 0.1
+            answer = self.attempt(purchase) if gives_up else self.insist(lambda p=purchase: self.attempt(p))
+            if answer.status != 202:
+                continue
+            self.wins.append(purchase)
+            plans = [[], ["pay"], ["cancel"], ["cancel", "cancel"], ["cancel", "pay"], ["pay", "refund", "refund"]]
+            for action in rng.choice(plans) if number >= 6 else []:
+                self.insist(lambda a=action, id=answer.body["id"]: self.command(a, id))

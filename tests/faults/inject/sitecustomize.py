@@ -1,0 +1,129 @@
+"""Loaded into the stack's processes through PYTHONPATH, so that the product itself has no hooks for faults.
+
+A test arms a point by writing an action to $CHAOS_DIR/POINT. The first process to get there renames the file to
+POINT.hit and acts: "kill" is kill -9, and "wait" holds that one call back until POINT.hit is removed. "freeze" holds
+the whole process, renewals included, until it gets SIGCONT.
+
+A file $CHAOS_DIR/without-NAME takes a safeguard out, to show that the suite notices.
+"""
+
+import asyncio
+import functools
+import inspect
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+FOLDER = Path(os.environ.get("CHAOS_DIR", "/nonexistent"))
+
+
+def strike(point):
+    """Returns the file to wait on, if that is the action."""
+    hit = FOLDER / f"{point}.hit"
+    try:
+        (FOLDER / point).rename(hit)
+    except FileNotFoundError:
+        return None
+    action = hit.read_text()
+    (FOLDER / f"{point}.pid").write_text(str(os.getpid()))
+    if action != "wait":
+        os.kill(os.getpid(), {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}[action])
+    return hit if action == "wait" else None
+
+
+def around(owner, name, *, before="", after="", when=lambda result: True):
+    original = getattr(owner, name)
+
+    async def pause_at(point):
+        hit = strike(point) if point else None
+        while hit and hit.exists():
+            await asyncio.sleep(0.01)
+
+    @functools.wraps(original)
+    async def in_loop(*args, **kwargs):
+        await pause_at(before)
+        result = await original(*args, **kwargs)
+        await pause_at(after if when(result) else "")
+        return result
+
+    @functools.wraps(original)
+    def in_thread(*args, **kwargs):
+        result = original(*args, **kwargs)
+        if when(result):
+            strike(after)
+        return result
+
+    setattr(owner, name, in_loop if inspect.iscoroutinefunction(original) else in_thread)
+
+
+def removable(owner, name, safeguard, replacement):
+    original = getattr(owner, name)
+
+    def either(*args, **kwargs):
+        if (FOLDER / f"without-{safeguard}").exists():
+            return replacement(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    setattr(owner, name, either)
+
+
+def in_gateway():
+    from seckill.gateway.streams import PurchaseStreams
+    from seckill.v1.inventory_pb2 import OUTCOME_ACCEPTED
+
+    around(
+        PurchaseStreams, "exchange", before="batched", after="answered", when=lambda r: OUTCOME_ACCEPTED in r.outcomes
+    )
+
+
+def in_inventory():
+    from seckill.inventory.gate import Gate, GateClosed
+    from seckill.inventory.ledger import Ledger
+    from seckill.inventory.outbox import Outbox
+
+    around(Gate, "decide", after="decided", when=lambda decision: decision.grant.winners)
+    around(Gate, "settle", before="published", after="settled")
+    around(Gate, "follow", before="release-read", after="release-applied")
+    around(Gate, "stamp", before="epoch-begun", after="stamped")
+    around(Ledger, "seal_epoch", after="sealed")
+    around(Gate, "open", before="loaded")
+
+    async def forget_winners(_, outbox, event, epoch, batch, **__):
+        await outbox._gate.settle(event, epoch, batch)
+
+    async def settle_in_any_epoch(settle, *args):
+        with suppress(GateClosed):
+            await settle(*args)
+
+    removable(Outbox, "relay", "outbox", forget_winners)
+    removable(Gate, "settle", "epoch-check", settle_in_any_epoch)
+
+
+def in_ledger(role):
+    from collections import Counter
+
+    from seckill.order import holds, intake, service, store
+
+    def count_only(_, connection, event, new, holdings):
+        return Counter(order.sku for order in new for _ in range(order.quantity))
+
+    removable(store, "_check_guards", "sql-guard", count_only)
+    if role == "worker":
+        around(intake, "store", after="inserted", when=lambda stored: stored.orders)
+        around(intake.Intake, "handle", after="committed")
+    else:
+        around(service, "apply_commands", after="changed")
+        around(service.OrderService, "_apply", after="change-committed")
+        around(holds, "_expire", after="expired", when=bool)
+
+
+if FOLDER.exists() and sys.orig_argv[-3:-1] == ["-m", "seckill"]:
+    role = sys.orig_argv[-1]
+    if role == "gateway":
+        in_gateway()
+    elif role == "inventory":
+        in_inventory()
+    elif role in ("order", "worker"):
+        in_ledger(role)

@@ -1,0 +1,105 @@
+"""Checks a round's recorded history, and the ledger that it left, against the promises of docs/guarantees.md."""
+
+from collections import Counter, defaultdict
+
+from seckill.sale.ids import order_id
+
+REFUSALS = {"sold_out", "limit_reached", "not_started", "ended", "paused", "rate_limited"}
+
+
+class Violation(AssertionError):
+    pass
+
+
+def never_oversold(feed, stocks, limit):
+    """P1, at every row of the feed and not only at its end."""
+    taken, live, last = Counter(), Counter(), {}
+    for change in feed:
+        order = change["order"]
+        for sign, then in ((-1, last.get(order["id"])), (1, order)):
+            if then:
+                taken[then["sku"]] += sign * then["quantity"] * (not then["released"])
+                live[then["buyer"]] += sign * then["quantity"] * (then["state"] in ("reserved", "paid"))
+        last[order["id"]] = order
+        if taken[order["sku"]] > stocks[order["sku"]]:
+            yield f"P1: orders hold {taken[order['sku']]} of {order['sku']}, whose stock is {stocks[order['sku']]}"
+        if live[order["buyer"]] > limit:
+            yield f"P1: {order['buyer']} holds {live[order['buyer']]} units, and the limit is {limit}"
+
+
+def accepted_is_final(crowd, rows, *, holds_expire):
+    """P2 and P6: each 202 is one order, which nothing but the shop or its hold has changed."""
+    by_id = {row["id"]: row for row in rows}
+    if len(by_id) < len(rows):
+        yield "P2: an order is in the ledger twice"
+    for purchase, answer in crowd.attempts:
+        if answer.status == 202:
+            row = by_id.get(answer.body["id"])
+            if not row or (row["buyer"], row["sku"], int(row["quantity"])) != (
+                purchase.buyer,
+                purchase.sku,
+                purchase.quantity,
+            ):
+                yield f"P2: {purchase} was accepted, and the ledger has {row}"
+    told = {id: answer.body["state"] for _, id, answer in crowd.commands if answer.status == 200}
+    for id, row in by_id.items():
+        if row["state"] != told.get(id, "expired" if holds_expire else "reserved"):
+            yield f"P2: order {id} is {row['state']}, and the shop last heard {told.get(id)}"
+        if row["flags"]:
+            yield f"P2: a repeated payment of order {id} was taken for another"
+    for action, id, answer in crowd.commands:
+        if not answer.is_unknown and answer.status != 200 and answer.code != "wrong_state":
+            yield f"P2: the shop could not {action} order {id}: {answer.body}"
+
+
+def nothing_stranded(crowd, rows, audit):
+    """P3, as far as the books show. The round then sells what they say is left."""
+    if not audit["balanced"] or any(item["queued"] for item in audit["items"]):
+        yield f"P3: the audit is {audit}"
+    may_have_won = {
+        order_id(crowd.event, p.buyer, p.key)
+        for p, answer in crowd.attempts
+        if answer.status == 202 or answer.is_unknown
+    }
+    for row in rows:
+        if row["id"] not in may_have_won:
+            yield f"P3: order {row['id']} was only ever refused, and is in the ledger"
+
+
+def retrying_is_safe(crowd, *, excused):
+    """P4"""
+    answers = defaultdict(list)
+    for purchase, answer in crowd.attempts:
+        answers[purchase].append(answer)
+    for purchase, heard in answers.items():
+        if wins := [answer for answer in heard if answer.status == 202]:
+            if len({answer.body["id"] for answer in wins}) > 1:
+                yield f"P4: {purchase} got two orders"
+            since = min(answer.answered for answer in wins)
+            for later in (answer for answer in heard if answer.asked > since):
+                if later.status != 202 and not later.is_unknown and later.code not in excused:
+                    yield f"P4: {purchase} was accepted, and its retry was told {later.code}"
+
+
+def unsure_means_closed(crowd, lowest_stocks, *, excused):
+    """P7"""
+    maybe_granted = Counter()
+    for purchase in {p for p, answer in crowd.attempts if answer.status == 202 or answer.is_unknown}:
+        maybe_granted[purchase.sku] += purchase.quantity
+    for purchase, answer in crowd.attempts:
+        if answer.status == -1:
+            yield f"P7: {purchase} was left hanging"
+        elif answer.status == 503 and not (answer.retry_after and answer.code == "unavailable"):
+            yield f"P7: a 503 came without Retry-After, or as {answer.code}"
+        elif answer.status not in (0, 202, 503) and answer.code not in REFUSALS | excused:
+            yield f"P7: {purchase} got {answer.status} {answer.code}"
+        elif (
+            answer.code == "sold_out" and maybe_granted[purchase.sku] + purchase.quantity <= lowest_stocks[purchase.sku]
+        ):
+            yield f"P7: {purchase} was told sold out, which was a guess"
+
+
+def raise_any(violations):
+    if found := list(dict.fromkeys(violations)):
+        promises = sorted({violation[:2] for violation in found})
+        raise Violation(f"{', '.join(promises)} broken {len(found)} times:\n" + "\n".join(found[:10]))
