@@ -48,5 +48,7 @@ def test_spans_follow_inventorys_choice_and_the_budget(servers, services):
     chosen = collector.spans["2" * 32]
     assert (chosen.span_id.hex(), chosen.parent_span_id.hex()) == ("5" * 16, "c" * 16)
     assert chosen.name == "POST /v1/events/{event}/items/{sku}/orders"
+    logged = gateway.service.log.read_text()
+    assert [trace_id in logged for trace_id in ("1" * 32, "2" * 32, cancelled)] == [False, True, True]
     assert 0 < len(collector.spans.keys() & refusals) < 100
     assert passed_down["traceparent"] == f"00-{cancelled}-{collector.spans[cancelled].span_id.hex()}-01"

@@ -158,6 +158,8 @@ class Purchases:
                     request.trace_id,
                 )
                 request.send(Response(202, _ACCEPTED_HEADERS, to_json(order)), span_id)
+                if span_id:
+                    request.log(202, span_id)
             elif outcome == gate.OUTCOME_REPEATED and remark:
                 repeats.append((each, remark))
             elif outcome == gate.OUTCOME_REOPENING and remark:

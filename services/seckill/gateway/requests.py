@@ -1,6 +1,7 @@
 """One HTTP request, from its headers to its answer. Making and answering one is on the path of every purchase."""
 
 import asyncio
+import logging
 import re
 import time
 from bisect import bisect_left
@@ -19,6 +20,7 @@ from seckill.runtime.traces import budget, new_trace_id, record_span
 from seckill.sale.ids import is_trace_id
 from seckill.sale.refusals import Code, Refusal
 
+log = logging.getLogger(__name__)
 Shape = TypeVar("Shape")
 
 MAX_JSON_BYTES = 4096
@@ -99,6 +101,10 @@ class Request:
         if span_id or (span_id is None and budget.take(refusal=status < 500)):
             tally.keep_exemplar(bucket, seconds, self.trace_id)
             self._record_span(status, code, seconds, span_id or "")
+
+    def log(self, status: int, span_id: str) -> None:
+        ids = {"trace_id": self.trace_id, "span_id": span_id}
+        log.info("%s %s answered %d", self.endpoint.method, self.scope.path, status, extra=ids)
 
     def _record_span(self, status: int, code: str, seconds: float, span_id: str) -> None:
         method, route, end_ns = self.endpoint.method, self.endpoint.route, time.time_ns()

@@ -191,6 +191,8 @@ class Router:
         except Exception as error:
             answer = self._failure(error)
         request.send(answer, span_id or (None if answer.status >= 500 else ""))
+        if not reads and (span_id or self._tokens):  # the shop's changes always; buyers' are a crowd's
+            request.log(answer.status, span_id)
 
 
 async def _stream(request: Request, download: Download, span_id: str) -> None:
