@@ -12,6 +12,7 @@ from tests.spine.harness import outcome_names, refusal, state_name
 
 SKUS = ["s", "S", "鞋"]
 BUYERS = ["ann", "Ann", "ann ", "änn", "bo", "cy", "di"]
+KEYS = [f"{n}{tail}" for n in range(6) for tail in ("e", "E", "e ", "é")]
 
 
 @dataclass
@@ -74,7 +75,7 @@ def edit(event, rng):
 
 def buy(sale, model, rng):
     attempts = [
-        (rng.choice(BUYERS), f"k{rng.randint(0, 25)}", rng.choice(SKUS), rng.choice([1, 1, 1, 2, 3]))
+        (rng.choice(BUYERS), rng.choice(KEYS), rng.choice(SKUS), rng.choice([1, 1, 1, 2, 3]))
         for _ in range(rng.randint(1, 8))
     ]
     response = sale.attempt(attempts)
