@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import blake2b
+from urllib.parse import urlsplit
 
 import aiohttp
 from opentelemetry import trace
 from opentelemetry.trace import SpanKind, StatusCode
 from standardwebhooks import Webhook
-from yarl import URL
 
 from seckill.runtime.settings import Settings
 from seckill.runtime.traces import new_span_id, new_trace_id, remote_span, tracer
@@ -40,7 +40,8 @@ def webhook_id(change: Change) -> str:
 
 class Receiver:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
-        self._url, self._session, self._timeout_s = URL(settings.webhook_url), session, settings.webhook_timeout_s
+        self._url, self._session, self._timeout_s = settings.webhook_url, session, settings.webhook_timeout_s
+        self._server = urlsplit(self._url)
         secrets = (settings.webhook_secret, settings.webhook_secret_previous)
         self._keys = [Webhook(secret.get_secret_value()) for secret in secrets if secret]
 
@@ -49,8 +50,8 @@ class Receiver:
         cause = trace.set_span_in_context(remote_span(trace_id, change.span_id))
         attributes: dict[str, str | int] = {
             "http.request.method": "POST",
-            "server.address": self._url.host or "",
-            "server.port": self._url.port or 0,
+            "server.address": self._server.hostname or "",
+            "server.port": self._server.port or (443 if self._server.scheme == "https" else 80),
             "seckill.order.id": change.order.id,
             "seckill.change.kind": change.kind,
         }
