@@ -1,7 +1,8 @@
 # Needs only Python 3.11 or newer and make. Servers and other tools are installed on first use.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+PIP := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
+COMPILE := $(BIN)/python -m compileall -q services cli operator
 TOOL := $(BIN)/python -m seckill_cli.stack.tools
 SECKILL_CHAOS_ROUNDS ?= 200
 
@@ -11,8 +12,10 @@ help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 13
 
 install: .venv/.installed ## Install Seckill; the command is then .venv/bin/seckill
+	@$(COMPILE)
 
 dev: .venv/.installed-dev ## Also install what the tests and checks need
+	@$(COMPILE)
 
 demo: install ## Run a sale of 1,000 units to 100,000 buyers; ARGS=--keep stays up
 	@$(BIN)/seckill demo $(ARGS)

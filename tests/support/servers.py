@@ -11,12 +11,17 @@ from seckill_cli.stack.servers.kubernetes import ApiServer, Etcd, certificates
 from seckill_cli.stack.servers.redis import Redis, Valkey
 from seckill_cli.stack.service import Service, python_module
 
+
+class QuickKafka(Kafka):
+    is_short_lived = True
+
+
 KINDS = {
     "redis": Redis,
     "valkey": Valkey,
     "mysql": MySQL,
     "postgresql": PostgreSQL,
-    "kafka": Kafka,
+    "kafka": QuickKafka,
     "rabbitmq": RabbitMQ,
 }
 
@@ -33,7 +38,7 @@ class Servers:
     def define(self, kind, config=None, **arguments):
         """A server that has its ports but is not started. `kind` is a key of KINDS, or a subclass of Program."""
         program_type = KINDS.get(kind, kind)
-        name = f"{program_type.__name__.lower()}-{next(self._numbers)}"
+        name = f"{kind if kind in KINDS else kind.__name__.lower()}-{next(self._numbers)}"
         self.programs.append(program_type(self.folder, name, config, **arguments))
         return self.programs[-1]
 

@@ -141,5 +141,6 @@ def _inherited(environment: dict[str, str]) -> dict[str, str]:
         environment["PYTHONPATH"] = os.pathsep.join(
             str(Path(part).absolute()) for part in search_path.split(os.pathsep)
         )
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every restart would compile its modules again.
     direct = ",".join(filter(None, [environment.get("no_proxy") or environment.get("NO_PROXY"), LOOPBACK]))
     return environment | {"no_proxy": direct, "NO_PROXY": direct}
