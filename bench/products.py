@@ -7,6 +7,7 @@ import secrets
 import statistics
 import time
 from contextlib import closing
+from functools import partial
 from urllib.parse import urlsplit
 
 import click
@@ -76,12 +77,16 @@ def hot_to_sold_out(product: str, rounds: int, seconds: float, connections: int)
 def edit_delays_s(engine: Engine, product: str, edits: int) -> list[float]:
     """From the commit of an UPDATE until the gateway, which is read all the while, shows it."""
     url, delays = f"{stack_url('SECKILL_URL')}/v1/products/{product}", []
+
+    def shows(title: str) -> bool:
+        return bool(urllib3.request("GET", url).json().get("title") == title)
+
     for _ in range(edits):
         title = secrets.token_hex(4)
         with engine.begin() as connection:
             connection.execute(products.update().where(products.c.id == product).values(title=title))
         committed = time.monotonic()
-        wait_until(lambda t=title: urllib3.request("GET", url).json().get("title") == t, "the edit", 0.005)  # type: ignore[misc]
+        wait_until(partial(shows, title), "the edit", 0.005)
         delays.append(time.monotonic() - committed)
     return delays
 

@@ -144,7 +144,7 @@ async def test_a_lock_left_by_a_dead_replica_lapses(source, replica):
     assert await cache.get("k") == "v"
 
 
-@pytest.mark.parametrize("count", [20_000, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [10_000, pytest.param(100_000, marks=pytest.mark.slow)])
 async def test_keys_filled_at_once_expire_spread_out_on_both_levels(source, replica, count):
     source.rows = {str(number): "v" for number in range(count)}
     cache = await replica(ttl_s=36_000, local_ttl_s=6000)

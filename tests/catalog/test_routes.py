@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from seckill.catalog.service import SERVICE
-from seckill.gateway.routes.products import Products
+from seckill.gateway.routes.products import SERVED_S, Products
 from seckill.runtime.rpc import Downstream, serve_grpc
 from seckill.sale.views import to_json
 from seckill.v1.catalog_pb2_grpc import add_CatalogServiceServicer_to_server
@@ -115,13 +115,27 @@ async def test_without_the_catalog_buyers_get_the_last_answer_or_a_fallback_that
     await eventually_async(lambda: is_served("public"))
 
     await served.stop()
-    await asyncio.sleep(0.3)
+    await asyncio.sleep(SERVED_S)
     hot, cold = await api.buyer("GET", "hot"), await api.buyer("GET", "cold")
     assert (hot.body["title"], cold.status, cold.body) == ("Hot", 200, FALLBACK)
     assert {(answer.headers["cache-control"], "etag" in answer.headers) for answer in (hot, cold)} == {
         ("no-store", False)
     }
     assert (await api.shop("PUT", "hot", json={"title": "Lost"})).status == 503
+
+
+async def test_an_expired_answer_is_renewed_without_leaving_the_fast_path(shop, served, monkeypatch):
+    monkeypatch.setattr("seckill.gateway.routes.products.SERVED_S", 600)
+    shop.add("hot", "old")
+    catalog = Downstream("catalog", served.target, served.settings)
+    products = Products(SimpleNamespace(catalog=catalog, settings=served.settings))
+    request = SimpleNamespace(params={"product": "hot"}, headers={})
+    assert b"old" in (await products.get(request)).body
+    shop.sql("UPDATE products SET title = 'new'")
+    await eventually_async(lambda: b"new" in products.peek(request).body)
+    shop.sql("DELETE FROM products")
+    await eventually_async(lambda: products.peek(request) is None)
+    await catalog.close()
 
 
 async def test_the_event_page_gets_a_thousand_texts_and_never_an_error(shop, served, monkeypatch):

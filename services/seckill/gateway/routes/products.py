@@ -26,6 +26,8 @@ from seckill.v1.catalog_pb2_grpc import CatalogServiceStub
 
 PATH = "/v1/products/{product}"
 KEPT_S = 0.25
+# Until this age an answer is served while it is renewed, so a hot product never leaves the fast path.
+SERVED_S = 0.5
 KEPT_BYTES = 16 << 20
 MAX_LOADING = 10_000
 # Of the longest products, this many fit in one gRPC message.
@@ -85,6 +87,7 @@ class Products:
         self._cache_control = ("cache-control", f"public, max-age=1, stale-if-error={self._max_stale_s:.0f}")
         # While the catalog is late, earlier answers are given at once, so that a crowd does not pile up behind it.
         self._late_until = 0.0
+        self._loop, self._renewing = asyncio.get_running_loop(), set[str]()
         self._batches = Batcher(self._fetch_batch, max_batch=MAX_BATCH)
         self._answers = MicroCache(
             self._load_answer,
@@ -102,8 +105,24 @@ class Products:
         )
 
     def peek(self, request: Request) -> Response | None:
-        answer = self._answers.peek(request.params["product"])
-        return answer.to(request) if answer else None
+        """Runs on the server's thread."""
+        product = request.params["product"]
+        if answer := self._answers.peek(product):
+            return answer.to(request)
+        answer = self._answers.peek(product, stale=True)
+        if not answer or monotonic() > answer.asked_at + SERVED_S:
+            return None
+        if product not in self._renewing:
+            self._renewing.add(product)
+            asyncio.run_coroutine_threadsafe(self._renew(product), self._loop)
+        return answer.to(request)
+
+    async def _renew(self, product: str) -> None:
+        try:
+            with suppress(Refusal):
+                await self._answers.get(product)
+        finally:
+            self._renewing.discard(product)
 
     async def get(self, request: Request) -> Response:
         product = request.params["product"]
