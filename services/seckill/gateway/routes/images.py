@@ -12,6 +12,7 @@ from seckill.gateway.renditions import Renditions, Wanted, choose_format
 from seckill.gateway.requests import Request
 from seckill.gateway.responses import NO_STORE, Response, json_response, problem
 from seckill.gateway.sockets import Send, Sockets
+from seckill.runtime.batching import Batcher
 from seckill.runtime.rpc import Downstream, is_credential, shop_tokens
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Code, Refusal, Unavailable
@@ -54,6 +55,7 @@ class _Images:
         self._images, self._stub, self._settings = images, ImageServiceStub(images.channel), settings
         self._renditions = Renditions(images, settings.image_cache_bytes)
         self._uploads = asyncio.Semaphore(MAX_UPLOADS)
+        self._refreshes = Batcher(self._queue_refresh)
 
     def cached(self, request: Request) -> Response | None:
         entry = self._renditions.cache.peek(_wanted(request))
@@ -72,9 +74,13 @@ class _Images:
         return json_response(ImageView(image, stored.width, stored.height, self._adopt(image, stored.versions)))
 
     async def refresh(self, request: Request) -> Response:
-        queued = await self._images.call(self._stub.RefreshImage, RefreshImageRequest(image=request.params["image"]))
-        job = self._view(queued.refresh)
+        job = await self._refreshes.submit(request.params["image"], None)
         return json_response(job, 202, (NO_STORE, ("location", JOB.format(image=job.image, id=job.id))))
+
+    async def _queue_refresh(self, image: str, askers: list[None]) -> list[RefreshView]:
+        """One call for all who asked during the last. Sharing a call in flight could give them a job too early."""
+        queued = await self._images.call(self._stub.RefreshImage, RefreshImageRequest(image=image))
+        return [self._view(queued.refresh)] * len(askers)
 
     async def job(self, request: Request) -> Response:
         return json_response(await self._find(request.params))
