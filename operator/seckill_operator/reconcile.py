@@ -121,7 +121,7 @@ class Reconciler:
                     await self.workers.keep(spec, now_ms=now_ms)
             if self._sale:
                 self._chores.start_those_due(spec, now_ms=now_ms, purchases_fail=bool(sale and sale.problem))
-            with troubles.step(SALE):
+            with troubles.step(SALE, logged_elsewhere=self._world.sales_failure is not None):
                 self._check_sale()
 
             problem = troubles.worst(was_ready=is_ready(latest))

@@ -85,6 +85,9 @@ def next_status(
     ]
     if sale and has_figures(sale):
         status |= _figures(sale, spec)
+        # Nothing is accepted after the end, so a backlog that was empty is still empty when it cannot be read.
+        if (previous.get("phase"), status["phase"]) == (Phase.ENDED, Phase.DRAINING) and "backlog" not in status:
+            status["phase"] = Phase.ENDED.value
         safety = ("UnsafeSetting", sale.warning) if sale.warning else ("Safe", "No unsafe setting was found.")
         status["conditions"] += [
             judged("StockCovered", *_coverage(sale)),

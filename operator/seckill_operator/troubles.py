@@ -38,14 +38,14 @@ class Troubles:
         return reason not in self or self._clock() - self._troubles[reason].last_at >= RETRY_AFTER_S
 
     @contextmanager
-    def step(self, reason: str) -> Iterator[None]:
+    def step(self, reason: str, *, logged_elsewhere: bool = False) -> Iterator[None]:
         """Records how the block ends, and lets nothing out, so that the steps after it still run."""
         try:
             yield
         except Exception as error:
             message = error.detail if isinstance(error, Refusal) else f"The operator failed: {error!r}"
             before, now = self._troubles.get(reason), self._clock()
-            if not before or before.message != message:
+            if not logged_elsewhere and (not before or before.message != message):
                 extra = {"event": self._event, "reason": reason}
                 log.warning("%s: %s", self._event, message, extra=extra, exc_info=not isinstance(error, Refusal))
             self._troubles[reason] = _Trouble(

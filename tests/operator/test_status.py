@@ -11,7 +11,7 @@ from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.inventory_pb2 import ItemStatus, Sale
 from seckill_operator.status import Problem, condition, differs_only_in_counts, next_status, notices
 from seckill_operator.troubles import STALLED_AFTER_S, TOLERATED_S, Troubles
-from tests.operator.samples import a_sale, a_spec
+from tests.operator.samples import ENDS_MS, a_sale, a_spec
 
 HEALTH_CHECK = Path(__file__).parents[2] / "examples/argocd/health.lua"
 SPEC, NEW = a_spec(), {"observedGeneration": -1}
@@ -39,6 +39,14 @@ def test_without_figures_the_counts_stand_and_the_backlog_is_unknown():
     assert condition(after, "Ready")["lastTransitionTime"] == "2027-03-01T00:00:09Z"
     assert condition(after, "Stalled")["lastTransitionTime"] == "2027-03-01T00:00:00Z"
     assert notices(before, after) == [("SaleUnavailable", DOWN.message, True)]
+
+
+@pytest.mark.parametrize(("backlog", "phase"), [(0, "Ended"), (1, "Draining")])
+def test_an_unknown_backlog_leaves_a_closed_sale_in_its_phase(backlog, phase):
+    sale = a_sale(SPEC, now_ms=ENDS_MS, backlog=backlog)
+    before = status_of(sale)
+    sale.ClearField("backlog")
+    assert status_of(sale, before)["phase"] == before["phase"] == phase
 
 
 def test_many_uncovered_items_give_a_short_message():
