@@ -189,6 +189,12 @@ def test_the_service_has_a_loader_for_each_accepted_format(site, image, thumb, s
     assert shows(site.get(thumb).data, BLUE)
 
 
+def test_a_phones_hdr_jpeg_is_read_as_a_plain_one_and_rendering_logs_nothing(site, image, thumb):
+    site.put(image, plain(BLUE).colourspace("scrgb").uhdrsave_buffer())
+    assert decode(site.get(thumb).data).width == 400
+    assert "VIPS" not in site.images[0].log.read_text()
+
+
 def test_what_does_not_exist_is_404(site, image, thumb):
     site.put(image, jpeg(RED))
     paths = [f"/v1/images/{image}/9000x9000", f"{thumb}/{'0' * 32}", f"{thumb}/x%00"]

@@ -4,6 +4,7 @@ These functions block, and do no I/O. Every picture goes through libvips' thumbn
 while decoding it and streams most other files, so that the full-size pixels seldom exist.
 """
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,6 +46,7 @@ class Picture:
 
 def configure_libvips() -> None:
     """For a process that renders uploads. It affects every user of libvips in the process."""
+    logging.getLogger("pyvips").setLevel(logging.ERROR)  # it reports every step, and every oddity of a file
     pyvips.cache_set_max(0)
     pyvips.concurrency_set(1)  # renders run side by side instead, which costs less CPU for each
     pyvips.operation_block_set("VipsForeignLoad", True)
