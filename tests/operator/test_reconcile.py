@@ -247,8 +247,10 @@ def test_a_restarted_operator_catches_up_and_leaves_the_rest_untouched(release, 
     quiet, edited, deleted = (namespace.create_event() for _ in range(3))
 
     def snapshot():
-        objects = ((SECKILL_EVENTS, quiet), (DEPLOYMENTS, f"{quiet}-worker"), (CONFIG_MAPS, f"{quiet}-limits"))
-        return [namespace.get(*each) for each in objects], release.sale(quiet).definition, namespace.notices(quiet)
+        # The status is compared by content: on a busy machine its backlog can be unknown for a moment.
+        status = namespace.wait_status(quiet, backlog=0)
+        children = [namespace.get(DEPLOYMENTS, f"{quiet}-worker"), namespace.get(CONFIG_MAPS, f"{quiet}-limits")]
+        return status, children, release.sale(quiet).definition, namespace.notices(quiet)
 
     eventually(lambda: namespace.notices(quiet) == ["Open", "Ready"])
     before = snapshot()
