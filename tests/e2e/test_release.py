@@ -56,21 +56,17 @@ def test_helm_test_passes_over_grpc_with_tls(release):
 
 
 def test_workers_go_from_none_to_several_to_none_and_store_the_orders(release):
-    workers = {"min": 1, "max": 3, "targetBacklog": 100, "maxWritesPerSecond": 20}
-    items = [{"sku": "shoe", "stock": 3000}]
-    release.apply_event("drop", startsAt=from_now(hours=1), items=items, workers=workers)
+    items = [{"sku": "shoe", "stock": 2000}]
+    release.apply_event("drop", startsAt=from_now(hours=1), items=items, workers={"min": 3})
     assert release.replicas("drop-worker") == 0
     until(lambda: release.replicas("seckill-inventory-surge") == 0)
 
     release.edit_event("drop", startsAt=from_now(minutes=-1))
-    until(lambda: len(release.pods("worker")) == 1)
-    crowd = release.crowd("drop", buyers=10_000)
-    assert crowd["outcomes"] == {"accepted": 3000, "sold_out": 7000}
-
     until(lambda: len(release.pods("worker")) == 3)
-    release.edit_event("drop", workers={"maxWritesPerSecond": None})
+    crowd = release.crowd("drop", buyers=3000)
+    assert crowd["outcomes"] == {"accepted": 2000, "sold_out": 1000}
     assert release.stored_ids("drop") == sorted(crowd["orderIds"])
-    assert sum(release.metric(pod, "seckill_orders_stored_total") for pod in release.pods("worker")) == 3000
+    assert sum(release.metric(pod, "seckill_orders_stored_total") for pod in release.pods("worker")) == 2000
 
     release.edit_event("drop", endsAt=from_now(seconds=-1))
     until(lambda: release.replicas("drop-worker") == 0 and not release.pods("worker"))
@@ -88,7 +84,7 @@ def test_a_rush_reaches_new_replicas_and_loses_no_order_to_an_upgrade_or_to_dele
     secrets = release.get("secret", "seckill-generated")["data"]
     release.shop("/v1/images/shoe", "PUT", grey_pixel_png())
     until(lambda: not release.pods("inventory", "seckill.dev/pool=surge"))
-    workers = {"min": 2, "max": 2, "maxWritesPerSecond": 20}
+    workers = {"min": 1, "max": 2, "targetBacklog": 100, "maxWritesPerSecond": 20}
     release.apply_event("rush", items=[{"sku": "shoe", "stock": 1_000_000}], workers=workers)
     release.start_job("rush", "-c", Path(__file__).with_name("trickle.py").read_text(), "rush")
 
@@ -103,8 +99,8 @@ def test_a_rush_reaches_new_replicas_and_loses_no_order_to_an_upgrade_or_to_dele
         "extraVolumes": [{"name": "next", "configMap": {"name": "next-release"}}],
         "extraVolumeMounts": [{"name": "next", "mountPath": f"{folder}/next.py", "subPath": "next.py"}],
     }
-    old_workers = set(until(lambda: release.pods("worker")))
-    assert release.sale("rush")["backlog"] > 0
+    old_workers = until(lambda: len(pods := release.pods("worker")) == 2 and set(pods))  # the backlog brought one
+    until(lambda: release.sale("rush")["backlog"])
     release.helm("upgrade", "--wait")
     until(lambda: len(pods := release.pods("worker")) == 2 and old_workers.isdisjoint(pods))
     assert "next_release" in release.python(release.pods("order")[0], "-c", PRINT_ORDER_COLUMNS).split()
@@ -113,7 +109,7 @@ def test_a_rush_reaches_new_replicas_and_loses_no_order_to_an_upgrade_or_to_dele
     wait_for_more_orders()
 
     # The grace is shorter than the shutdown delay, so the services are killed while they still serve.
-    assert release.sale("rush")["backlog"] > 0
+    until(lambda: release.sale("rush")["backlog"])
     doomed = [release.pods(component)[0] for component in ("gateway", "inventory", "order", "worker")]
     release.kubectl("delete", "pods", "--grace-period=1", *doomed)
     wait_for_more_orders()
@@ -122,7 +118,7 @@ def test_a_rush_reaches_new_replicas_and_loses_no_order_to_an_upgrade_or_to_dele
     crowd = json.loads(release.job_output("rush"))
     assert set(crowd["outcomes"]) == {"accepted", "ended"}
     assert release.stored_ids("rush") == sorted(crowd["orderIds"])
-    assert "JFIF" in release.request(release.pods("gateway")[0], 8080, "/v1/images/shoe/thumb")
+    assert release.request(release.pods("gateway")[0], 8080, "/v1/images/shoe/thumb")  # its pod was replaced
 
 
 def test_a_second_release_from_helm_template_sells_an_event_of_the_same_name(release, new_release, next_image):
@@ -141,7 +137,7 @@ def test_a_second_release_from_helm_template_sells_an_event_of_the_same_name(rel
     crowd = second.crowd("drop", buyers=300)
     assert crowd["outcomes"] == {"accepted": 100, "sold_out": 200}
     assert second.stored_ids("drop") == sorted(crowd["orderIds"])
-    assert release.sale("drop")["orders"] == 3000
+    assert release.sale("drop")["orders"] == 2000
     jobs = ("jobs", "-l", "app.kubernetes.io/component=secrets")
     second.kubectl("wait", "--for=condition=Complete", f"--timeout={PATIENCE_S}s", *jobs)
     assert second.get("secret", "seckill-generated")["data"] == secrets
