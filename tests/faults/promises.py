@@ -41,6 +41,8 @@ def accepted_is_final(crowd, rows, *, holds_expire):
                 purchase.quantity,
             ):
                 yield f"P2: {purchase} was accepted, and the ledger has {row}"
+            elif row["accepted_at"] != answer.body["acceptedAt"]:
+                yield f"P2: {purchase} was accepted at {answer.body['acceptedAt']}, lost, and won again by a retry"
     told = {id: answer.body["state"] for _, id, answer in crowd.commands if answer.status == 200}
     for id, row in by_id.items():
         if row["state"] != told.get(id, "expired" if holds_expire else "reserved"):

@@ -51,10 +51,13 @@ def remove(stack, safeguard):
 
 def test_the_suite_catches_a_missing_outbox(chaos_stack):
     def lose_winners(round):
+        round.spec.pop("payment", None)
         round.open()
-        for _ in range(2):  # the winner of one batch may be a buyer who does not retry
-            round.arm("decided", "kill")
-            round.release("decided")
+        round.crowd.finish()
+        purchase = round.crowd.new_purchase("shoe")
+        round.arm("decided", "kill")
+        assert round.crowd.insist(lambda: round.crowd.attempt(purchase)).status == 202
+        round.release("decided")
 
     remove(chaos_stack, "outbox")
     with pytest.raises(Violation, match="P2"):

@@ -1,4 +1,5 @@
 import asyncio
+from contextvars import ContextVar
 
 import pytest
 
@@ -26,6 +27,16 @@ async def test_what_arrives_during_a_call_forms_the_next_batch():
     one, two, failed, _, five = await asyncio.gather(*results, return_exceptions=True)
     assert batches == [[1], [2, -1, 4], [5]]
     assert (one, two, type(failed), five) == (2, 4, ValueError, 10)
+
+
+async def test_a_batch_runs_outside_its_first_callers_context():
+    caller = ContextVar("caller", default="nobody")
+
+    async def call(key, items):
+        return [caller.get()]
+
+    caller.set("first")
+    assert await Batcher(call).submit("k", 1) == "nobody"
 
 
 async def test_a_stuck_or_failing_key_holds_up_no_other():

@@ -138,9 +138,11 @@ def test_the_write_cap_holds_orders_back_but_not_one_that_is_paid(spine):
     assert state_name(sale.pay(ids[-1]).order) == "paid"
     eventually(lambda: sale.head().orders > 3)
     assert sale.head().orders <= 2 + 5 * (time.monotonic() - began)
-    sale.event.writes_per_second = 0
+    # The order service is now storing the backlog at the capped rate, which must hold up neither of these.
+    assert state_name(sale.pay(ids[-2]).order) == "paid"
+    sale.lose_redis()
     sale.apply()
-    eventually(lambda: sale.head().orders == 1000)
+    assert sale.head().orders == 1000
 
 
 def test_an_order_keeps_the_price_that_it_was_accepted_at(spine):

@@ -61,7 +61,7 @@ class Sales(Collector):
             # A call may have brought a newer head while this poll was on its way.
             if name not in self._keepers or self._keepers[name][0].head is known.get(name):
                 self._keep(head)
-        self._polled = asked
+        self._polled, self._ledger_problem = asked, "The ledger is slow to answer."
 
     async def check_eviction_policy(self) -> None:
         if (warning := await eviction_problem(self._gate.redis)) and warning != self._warning:

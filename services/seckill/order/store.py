@@ -36,7 +36,9 @@ def store(
 ) -> Stored:
     """All or nothing, and idempotent. A parked order's row leaves out the text that may have made it fail."""
     event = find_event(connection, name, lock=True)
-    cap, now_us = event.writes_per_second if capped else 0, time.time_ns() // 1000
+    # The sale is closed while a fence waits for the backlog, so the cap gives way.
+    cap = event.writes_per_second if capped and event.epoch == event.sealed_epoch else 0
+    now_us = time.time_ns() // 1000
     if cap and event.write_after_us > now_us:
         return Stored((), queued, min(1, (event.write_after_us - now_us) / 1e6))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextvars import Context
 from typing import Generic, TypeVar
 
 from seckill.sale.refusals import Unavailable
@@ -32,7 +33,7 @@ class Batcher(Generic[Key, In, Out]):
         lane = self._lanes.get(key)
         if lane is None:
             lane = self._lanes[key] = []
-            task = asyncio.create_task(self._run(key, lane))
+            task = asyncio.create_task(self._run(key, lane), context=Context())  # outside the first caller's trace
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         future: asyncio.Future[Out] = asyncio.get_running_loop().create_future()

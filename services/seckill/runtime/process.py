@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from contextvars import Context
 from typing import Any
 
 import uvloop
@@ -47,7 +48,7 @@ class Process:
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Runs until the process ends. If it raises, the process stops, so that it is restarted whole."""
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(work, context=Context())  # outside the trace of the call that started it
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task
