@@ -262,7 +262,7 @@ async def test_a_dead_letter_keeps_its_reason_and_trace(broker, broker_url, pref
 
 
 async def test_every_call_is_unavailable_while_the_broker_is_down(connect, broker_url, monkeypatch):
-    for deadline in ("PUBLISH", "READ", "PROVISION"):
+    for deadline in ("PUBLISH", "READ"):
         monkeypatch.setattr(f"seckill.broker.kafka.{deadline}_DEADLINE_S", 0.5)
     broker = connect(broker_url=f"{broker_url.partition(':')[0]}://user:hunter2@127.0.0.1:{free_port()}")
 

@@ -127,8 +127,7 @@ async def test_a_queues_whole_life_needs_only_the_documented_permissions(request
 
 
 @pytest.mark.parametrize("server", ["kafka", "rabbitmq"])
-async def test_each_mistake_in_the_settings_is_named(request, server, module_servers, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("seckill.broker.kafka.PROVISION_DEADLINE_S", 4)
+async def test_each_mistake_in_the_settings_is_named(request, server, module_servers, tmp_path, caplog):
     settings = request.getfixturevalue(server)
     url = settings["broker_url"]
     shutil.copy(settings["broker_tls_dir"] / "ca.crt", tmp_path)

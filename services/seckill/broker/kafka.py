@@ -30,13 +30,14 @@ from seckill.broker.kafka_cluster import Cluster, Topic, check, client_config
 from seckill.broker.kafka_offsets import Offsets, Unread
 from seckill.broker.kafka_subscription import KafkaSubscription
 from seckill.broker.names import RETENTION_MS, queue_names
+from seckill.runtime.batching import Batcher
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores import Address
 from seckill.sale.refusals import Unavailable
 
 PUBLISH_DEADLINE_S = 2
 READ_DEADLINE_S = 5
-PROVISION_DEADLINE_S = 10
+PROVISION_DEADLINE_S = 30
 ROUTE_LIFETIME_S = 5
 MAX_REMEMBERED_TOPICS = 4096
 # Set on each topic, since a cluster's own defaults may discard records early.
@@ -54,26 +55,32 @@ class KafkaBroker:
         self._cluster = Cluster(self._config)
         self._names = partial(queue_names, settings.prefix)
         self._replicas = settings.kafka_replicas
+        self._creations = Batcher(self._create_together, max_batch=50)
         self._routes: TTLCache[str, list[tuple[int, int]]] = TTLCache(MAX_REMEMBERED_TOPICS, ROUTE_LIFETIME_S)
         self._drained: LRUCache[str, Offsets] = LRUCache(MAX_REMEMBERED_TOPICS)
         self._draining: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def provision(self, queue: str, partitions: int) -> bool:
         wanted = dict(zip(self._names(queue), (partitions, 1), strict=True))
-        wrote = False
 
-        async def attempt() -> None:
-            nonlocal wrote
+        async def find_changes() -> list[Callable[[], Awaitable[bool]]]:
             topics = await self._cluster.describe(*wanted)
-            lacking = {name: n for name, n in wanted.items() if name not in topics or len(topics[name].partitions) < n}
-            if not lacking:
-                return
-            for name, count in lacking.items():
-                wrote |= await (self._grow(name, count) if name in topics else self._create(name, count))
-            raise errors.StaleMetadata(f"the topics of {queue} are not visible yet")
+            return [
+                partial(self._grow if name in topics else self._create, name, count)
+                for name, count in wanted.items()
+                if name not in topics or len(topics[name].partitions) < count
+            ]
 
-        await self._cluster.persist(PROVISION_DEADLINE_S, attempt)
-        return wrote
+        async def confirm() -> None:
+            if await find_changes():
+                raise errors.StaleMetadata(f"the topics of {queue} are not visible yet")
+
+        # A broker that cannot be reached is reported quickly; one that is making many logs is given time.
+        if not (changes := await self._cluster.persist(READ_DEADLINE_S, find_changes)):
+            return False
+        wrote = await asyncio.gather(*(self._cluster.persist(PROVISION_DEADLINE_S, change) for change in changes))
+        await self._cluster.persist(PROVISION_DEADLINE_S, confirm)
+        return any(wrote)
 
     async def remove(self, queue: str) -> None:
         async def attempt() -> None:
@@ -89,7 +96,8 @@ class KafkaBroker:
                 check(result.error_code, f"deleting {result.name}")
             raise errors.StaleMetadata(f"the topics of {queue} are still visible")
 
-        await self._cluster.persist(PROVISION_DEADLINE_S, attempt)
+        if await self._cluster.persist(READ_DEADLINE_S, partial(self._cluster.describe, *self._names(queue))):
+            await self._cluster.persist(PROVISION_DEADLINE_S, attempt)
 
     async def publish(self, queue: str, record: bytes) -> None:
         await self._cluster.persist(PUBLISH_DEADLINE_S, partial(self._produce, self._names(queue).orders, record, ()))
@@ -184,22 +192,26 @@ class KafkaBroker:
 
     async def _create(self, name: str, partitions: int, *, validate_only: bool = False) -> bool:
         """False if the topic exists."""
-        replicas = self._replicas or min(3, await self._cluster_size())
-        config = TOPIC_CONFIG | {"min.insync.replicas": str(min(2, replicas))}
-        new = CreateTopicsRequest.CreatableTopic
-        topic = new(
-            name=name,
-            num_partitions=partitions,
-            replication_factor=replicas,
-            configs=[new.CreatableTopicConfig(name=key, value=value) for key, value in config.items()],
-        )
-        request = CreateTopicsRequest(topics=[topic], timeout_ms=5000, validate_only=validate_only)
-        (result,) = (await self._control(request)).topics
+        result = await self._creations.submit(validate_only, (name, partitions))
         if result.error_code == errors.TopicAlreadyExistsError.errno:
             return False
         hint = " (SECKILL_KAFKA_REPLICAS)" if result.error_code == errors.InvalidReplicationFactorError.errno else ""
         check(result.error_code, f"creating {name}{hint}: {result.error_message}")
         return True
+
+    async def _create_together(self, validate_only: bool, wanted: list[tuple[str, int]]) -> list[Any]:
+        """Each request waits for a commit by the controllers, so many events' topics share one."""
+        replicas = self._replicas or min(3, await self._cluster_size())
+        config = TOPIC_CONFIG | {"min.insync.replicas": str(min(2, replicas))}
+        new = CreateTopicsRequest.CreatableTopic
+        configs = [new.CreatableTopicConfig(name=key, value=value) for key, value in config.items()]
+        topics = [
+            new(name=name, num_partitions=partitions, replication_factor=replicas, configs=configs)
+            for name, partitions in dict(wanted).items()
+        ]
+        response = await self._control(CreateTopicsRequest(topics=topics, timeout_ms=5000, validate_only=validate_only))
+        results = {result.name: result for result in response.topics}
+        return [results[name] for name, _ in wanted]
 
     async def _grow(self, name: str, partitions: int) -> bool:
         topic = CreatePartitionsRequest.CreatePartitionsTopic(name=name, count=partitions, assignments=None)
