@@ -13,6 +13,7 @@ from kubernetes.aio import client, config
 from kubernetes.aio.dynamic import DynamicClient
 from kubernetes.aio.dynamic.exceptions import DynamicApiError
 
+from seckill.runtime import conventions
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill_operator.kinds import Kind
 from seckill_operator.spec import Json
@@ -65,7 +66,7 @@ class Cluster:
 
     async def _request(self, method: str, kind: Kind, *rest: str, **options: Any) -> Json:
         path = kind.path(self.namespace, *rest)
-        with step(f"{method.upper()} {'/'.join((kind.plural, *rest[1:]))}", {"url.path": path}):
+        with step(f"{method.upper()} {'/'.join((kind.plural, *rest[1:]))}", {conventions.URL_PATH: path}):
             try:
                 async with asyncio.timeout(DEADLINE_S):
                     response = await self._client.request(method, path, serialize=False, **options)

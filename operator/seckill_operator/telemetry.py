@@ -9,6 +9,7 @@ from opentelemetry.context import Context
 from opentelemetry.util.types import Attributes
 from prometheus_client import Counter, Histogram
 
+from seckill.runtime import conventions
 from seckill.runtime.traces import budget, tracer
 
 RECONCILES = Counter("seckill_reconciles", "Reconciles that had a spec to apply or a sale to retire.", ["result"])
@@ -26,7 +27,7 @@ for _result in ("ok", "error"):
 def root_span(name: str, event: str) -> AbstractContextManager[object]:
     if not budget.take():
         return nullcontext()
-    return tracer.start_as_current_span(name, Context(), attributes={"seckill.event": event})
+    return tracer.start_as_current_span(name, Context(), attributes={conventions.EVENT: event})
 
 
 @dataclass

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Exemplar
 
 BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
+IDLE_EVENT_S = 24 * 3600
 
 
 class Tally:
@@ -32,6 +33,20 @@ tallies: defaultdict[tuple[str, str, str], Tally] = defaultdict(Tally)
 """By API, method and route."""
 purchases: defaultdict[tuple[str, str], int] = defaultdict(int)
 """By event and outcome."""
+_purchases_before: dict[tuple[str, str], int] = {}
+
+
+def forget_idle_events() -> set[str]:
+    """Ends the series of the events that had no attempt since the last call: a gateway hears of no deletion."""
+    now = purchases.copy()
+    active = {event for (event, outcome), count in now.items() if count != _purchases_before.get((event, outcome))}
+    _purchases_before.clear()
+    for key, count in now.items():
+        if key[0] in active:
+            _purchases_before[key] = count
+        else:
+            del purchases[key]
+    return {event for event, _ in now} - active
 
 
 class _Tallies(Collector):

@@ -79,6 +79,9 @@ class Purchases:
                     return
         purchase.request.send(UNAVAILABLE)
 
+    async def forget_idle_events(self) -> None:
+        self._real_events -= metrics.forget_idle_events()
+
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = self._loop.create_task(work)
         self._tasks.add(task)

@@ -16,6 +16,7 @@ from opentelemetry.trace import SpanKind
 from seckill.gateway.bodies import Reading
 from seckill.gateway.metrics import BOUNDS_S, tallies
 from seckill.gateway.responses import Headers, Response
+from seckill.runtime import conventions
 from seckill.runtime.traces import budget, new_trace_id, record_span
 from seckill.sale.ids import is_trace_id
 from seckill.sale.refusals import Code, Refusal
@@ -117,12 +118,8 @@ class Request:
             end_ns=end_ns,
             kind=SpanKind.SERVER,
             attributes={
-                "http.request.method": method,
-                "http.route": route,
-                "http.response.status_code": status,
-                "url.path": self.scope.path[:512],
-                "url.scheme": self.scope.scheme,
-                "seckill.code": code,
+                **conventions.http_server(method, route, self.scope.scheme, self.scope.path[:512], status),
+                conventions.CODE: code,
             },
             error=code if status >= 500 else "",
         )

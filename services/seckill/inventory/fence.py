@@ -6,15 +6,16 @@ Its steps are safe in any interleaving with other fences, and at any point of a 
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, aclosing, asynccontextmanager, nullcontext
+from contextlib import aclosing, asynccontextmanager, nullcontext
 
 from opentelemetry import trace
 from prometheus_client import Counter, Histogram
 
 from seckill.inventory.gate import Gate
 from seckill.inventory.ledger import Ledger
+from seckill.runtime import conventions
 from seckill.runtime.lease import LeaseTaken, hold_lease
-from seckill.runtime.traces import budget, new_trace_id, remote_span, tracer
+from seckill.runtime.traces import begin_trace
 from seckill.sale.refusals import Unavailable
 from seckill.v1.ledger_pb2 import Totals
 
@@ -57,14 +58,8 @@ class Fence:
 
     async def rebuild(self, event: str, why: str) -> None:
         began = time.monotonic()
-        span: AbstractContextManager[object]
-        if trace.get_current_span().get_span_context().is_valid:
-            span = nullcontext()
-        elif budget.take():
-            span = tracer.start_as_current_span("rebuild", attributes={"seckill.event": event})
-        else:  # its log lines can still be followed
-            span = trace.use_span(remote_span(new_trace_id(), ""))
-        with span:
+        traced = trace.get_current_span().get_span_context().is_valid
+        with nullcontext() if traced else begin_trace("rebuild", {conventions.EVENT: event}):
             epoch = await self.close_and_drain(event)
             totals, loaded = Totals(), 0
             async with aclosing(self._ledger.snapshot(event)) as pages:

@@ -1,11 +1,15 @@
 """Inventory's part of one sampled purchase's trace. The times are those of the batch that it travelled in."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import partial
 
 from opentelemetry.trace import SpanKind
 
+from seckill.runtime import conventions
 from seckill.runtime.traces import new_span_id, record_span
+
+log = logging.getLogger(__name__)
 
 METHOD = "seckill.v1.InventoryService/Purchase"
 
@@ -28,11 +32,10 @@ class SampledPurchase:
             end_ns=ended,
             kind=SpanKind.SERVER,
             attributes={
-                "rpc.system.name": "grpc",
-                "rpc.method": METHOD,
-                "seckill.event": event,
-                "seckill.order.id": order_id,
-                "seckill.batch.size": batch_size,
+                **conventions.rpc(METHOD),
+                conventions.EVENT: event,
+                conventions.ORDER_ID: order_id,
+                conventions.BATCH_SIZE: batch_size,
             },
             error=error,
         )
@@ -42,7 +45,7 @@ class SampledPurchase:
             start_ns=began,
             end_ns=decided,
             kind=SpanKind.CLIENT,
-            attributes={"db.system.name": "redis", "db.operation.name": "EVALSHA"},
+            attributes=conventions.database("redis", "EVALSHA"),
         )
         span(
             f"send {event}",
@@ -51,6 +54,8 @@ class SampledPurchase:
             start_ns=decided,
             end_ns=ended,
             kind=SpanKind.PRODUCER,
-            attributes={"messaging.operation.type": "send", "messaging.destination.name": event},
+            attributes=conventions.order_queue("send", event),
             error=error,
         )
+        outcome = f"is not final yet: {error}" if error else "is accepted"
+        log.info("Order %s of %s %s", order_id, event, outcome, extra={"trace_id": self.trace_id, "span_id": server})

@@ -14,6 +14,7 @@ from seckill.broker.interface import Broker
 from seckill.order.dead_letters import park
 from seckill.order.records import QueuedOrder, Unreadable, read_record, write_record
 from seckill.order.store import store
+from seckill.runtime import conventions
 from seckill.runtime.database import Database
 from seckill.runtime.traces import record_span, remote_span
 from seckill.sale.ids import is_trace_id
@@ -80,11 +81,7 @@ class Intake:
                 start_ns=received_ns,
                 end_ns=committed_ns,
                 kind=SpanKind.CONSUMER,
-                attributes={
-                    "messaging.operation.type": "process",
-                    "messaging.destination.name": self._event,
-                    "seckill.order.id": order.id,
-                },
+                attributes={**conventions.order_queue("process", self._event), conventions.ORDER_ID: order.id},
             )
             record_span(
                 "INSERT orders",
@@ -93,11 +90,12 @@ class Intake:
                 start_ns=began_ns,
                 end_ns=committed_ns,
                 kind=SpanKind.CLIENT,
-                attributes={
-                    "db.system.name": self._database.engine.dialect.name,
-                    "db.operation.batch.size": len(stored),
-                },
+                attributes=conventions.database(
+                    self._database.engine.dialect.name, "INSERT", table="orders", batch_size=len(stored)
+                ),
             )
+            ids = {"trace_id": order.trace_id, "span_id": processing}
+            log.info("Order %s of %s is stored", order.id, self._event, extra=ids)
 
     async def park(self, job: Job, reason: str) -> None:
         """The copy goes first: once the order has a row, a redelivery would skip it and never make the copy."""

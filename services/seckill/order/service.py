@@ -12,6 +12,7 @@ from seckill.order import dead_letters, export, feed, queries
 from seckill.order.backlog import Backlog
 from seckill.order.events import find_event
 from seckill.order.transitions import Command, Payment, Result, apply_commands
+from seckill.runtime import conventions
 from seckill.runtime.batching import Batcher
 from seckill.runtime.database import Database
 from seckill.runtime.rpc import Context
@@ -123,7 +124,7 @@ class OrderService(OrderServiceServicer):
 
     async def _submit(self, event: str, command: Command) -> Result:
         _, sampled = command.trace
-        attributes = {"db.system.name": self._database.engine.dialect.name}
+        attributes = conventions.database(self._database.engine.dialect.name, "UPDATE", table="orders")
         with (
             tracer.start_span("UPDATE orders", kind=SpanKind.CLIENT, attributes=attributes)
             if sampled

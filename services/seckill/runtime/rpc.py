@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
-from opentelemetry import propagate, trace
+from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from seckill.runtime import conventions
 from seckill.runtime.breaker import Breaker
 from seckill.runtime.settings import Settings
-from seckill.runtime.traces import tracer
+from seckill.runtime.traces import begin_trace, tracer
 from seckill.sale.refusals import Code, Refusal, Unavailable
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ SHUTDOWN_GRACE_S = 10
 # The refusal's own code, which is finer than gRPC's.
 CODE_TRAILER = "seckill-code"
 
+_PROPAGATOR = TraceContextTextMapPropagator()
 _STATUSES = {
     Code.BAD_REQUEST: grpc.StatusCode.INVALID_ARGUMENT,
     Code.TOO_LARGE: grpc.StatusCode.INVALID_ARGUMENT,
@@ -70,7 +73,8 @@ class _Rules(grpc.aio.ServerInterceptor):
             try:
                 if not is_credential(metadata.get("authorization", ""), tokens):
                     raise Refusal(Code.UNAUTHENTICATED, "Send the metadata 'authorization: Bearer TOKEN'.")
-                with _server_span(f"{service}/{method}", metadata):
+                internal = is_credential(metadata["authorization"], self._internal)
+                with _server_span(f"{service}/{method}", metadata, internal=internal):
                     yield
             except Refusal as refusal:
                 status = _STATUSES.get(refusal.code, grpc.StatusCode.FAILED_PRECONDITION)
@@ -95,12 +99,17 @@ class _Rules(grpc.aio.ServerInterceptor):
         return handler._replace(**{kind: stream if handler.response_streaming else answer})
 
 
-def _server_span(name: str, metadata: dict[str, str]) -> AbstractContextManager[object]:
-    """Continues the caller's trace. A call that brings none, such as a poll, starts none."""
-    if "traceparent" not in metadata:
+def _server_span(name: str, metadata: dict[str, str], *, internal: bool) -> AbstractContextManager[object]:
+    """Continues the caller's trace. Only Seckill's own parts can say that it is sampled; their polls bring none."""
+    if internal and "traceparent" not in metadata:
         return nullcontext()
-    attributes = {"rpc.system.name": "grpc", "rpc.method": name}
-    return tracer.start_as_current_span(name, propagate.extract(metadata), trace.SpanKind.SERVER, attributes)
+    context, attributes, kind = _PROPAGATOR.extract(metadata), conventions.rpc(name), trace.SpanKind.SERVER
+    if internal:
+        return tracer.start_as_current_span(name, context, kind, attributes)
+    caller = trace.get_current_span(context).get_span_context()
+    if not caller.is_valid:
+        return begin_trace(name, attributes, kind)
+    return begin_trace(name, attributes, kind, trace_id=f"{caller.trace_id:032x}", parent_id=f"{caller.span_id:016x}")
 
 
 @asynccontextmanager
@@ -173,7 +182,7 @@ class Downstream:
 
     def metadata(self) -> tuple[tuple[str, str], ...]:
         carrier: dict[str, str] = {}
-        propagate.inject(carrier)
+        _PROPAGATOR.inject(carrier)
         return (self._credential, *carrier.items())
 
     async def call(

@@ -35,6 +35,7 @@ def _quantity(body: bytes) -> int:
 def mount(gateway: Gateway) -> None:
     purchases = Purchases(gateway.inventory, gateway.orders, max_waiting=gateway.settings.max_waiting_purchases)
     gateway.process.every(0.5, purchases.streams.retire_old, "Retiring streams")
+    gateway.process.every(metrics.IDLE_EVENT_S, purchases.forget_idle_events, "Forgetting idle events")
     is_sold_out, verify, submit = purchases.leases.is_sold_out, gateway.tokens.verify, purchases.submit
 
     def begin(request: Request) -> Response | Literal[True] | None:

@@ -13,6 +13,7 @@ from opentelemetry import trace
 from opentelemetry.trace import SpanKind, StatusCode
 from standardwebhooks import Webhook
 
+from seckill.runtime import conventions
 from seckill.runtime.settings import Settings
 from seckill.runtime.traces import new_span_id, new_trace_id, remote_span, tracer
 from seckill.sale.views import change_view, time_view, to_json
@@ -48,12 +49,11 @@ class Receiver:
     async def deliver(self, change: Change) -> Failure | None:
         trace_id = change.trace_id or new_trace_id()
         cause = trace.set_span_in_context(remote_span(trace_id, change.span_id))
-        attributes: dict[str, str | int] = {
-            "http.request.method": "POST",
-            "server.address": self._server.hostname or "",
-            "server.port": self._server.port or (443 if self._server.scheme == "https" else 80),
-            "seckill.order.id": change.order.id,
-            "seckill.change.kind": change.kind,
+        port = self._server.port or (443 if self._server.scheme == "https" else 80)
+        attributes = {
+            **conventions.http_client("POST", self._server.hostname or "", port),
+            conventions.ORDER_ID: change.order.id,
+            conventions.CHANGE_KIND: change.kind,
         }
         with tracer.start_as_current_span("POST webhook", cause, SpanKind.CLIENT, attributes) as span:
             parent = f"{span.get_span_context().span_id:016x}-01" if span.is_recording() else f"{new_span_id()}-00"
@@ -79,7 +79,7 @@ class Receiver:
         }
         try:
             async with self._session.post(self._url, data=body, headers=headers, allow_redirects=False) as answer:
-                trace.get_current_span().set_attribute("http.response.status_code", answer.status)
+                trace.get_current_span().set_attribute(conventions.HTTP_STATUS, answer.status)
                 with suppress(asyncio.IncompleteReadError, aiohttp.ClientError, TimeoutError):
                     await answer.content.readexactly(MAX_ANSWER_BYTES)
                 return _judge(answer)
