@@ -199,6 +199,43 @@ telemetry:
   # A Secret whose key otlp-headers becomes OTEL_EXPORTER_OTLP_HEADERS.
   headersSecret: ""
 
+# Each object here needs the Prometheus Operator's CRDs or Grafana's sidecar, unless it is bundled.
+monitoring:
+  # For the PodMonitor and the PrometheusRule, so that your Prometheus selects them.
+  labels: {}
+  podMonitor: {enabled: false, interval: 10s}
+  prometheusRule: {enabled: false}
+  # Where your team reads the runbook. Each alert adds its own anchor.
+  runbookUrl: docs/runbook.md
+  thresholds:
+    # Orders that are accepted and not yet in the ledger.
+    backlogInfo: 5000
+    backlogWarning: 10000
+    backlogCritical: 50000
+    oldestQueuedSeconds: 60
+    holdOverdueSeconds: 60
+    webhookLagSeconds: 300
+    rebuildSeconds: 30
+    catalogLoadsPerSecond: 10
+    errorPercent: 5
+    notReadyLeadSeconds: 900
+  dashboards:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
+    # The uid of Grafana's Jaeger data source.
+    jaegerUid: jaeger
+  # Jaeger, Prometheus and Grafana, for evaluation: no login, and no data outlives a pod. Use kubectl port-forward.
+  bundled:
+    enabled: false
+    images:
+      jaeger: jaegertracing/jaeger:2.19.0
+      prometheus: prom/prometheus:v3.13.1
+      grafana: grafana/grafana:13.1.0
+    resources:
+      requests: {cpu: 50m, memory: 192Mi}
+      limits: {memory: 1Gi}
+
 # Limits who may connect to the pods. Outgoing connections are not limited.
 networkPolicy:
   enabled: true

@@ -9,8 +9,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from seckill_cli.stack.program import Program
-from seckill_cli.stack.servers.brokers import Kafka
-from seckill_cli.stack.tools import tool
+from seckill_cli.stack.tools import install, tool
 from seckill_operator.make_secrets import new_values
 from tests.chart.rendering import environment, expand, render
 
@@ -45,7 +44,7 @@ class BundledRedis(Bundled):
         return [tool("redis-server"), *self.arguments]
 
 
-class BundledKafka(Bundled, Kafka):
+class BundledKafka(Bundled):
     component = "kafka"
 
     def defaults(self):
@@ -58,7 +57,14 @@ class BundledKafka(Bundled, Kafka):
     def prepare(self):
         properties = self.write_options("server.properties", "=")
         format_storage = ["kafka.tools.StorageTool", "format", "-t", self.variables["CLUSTER_ID"], "-c", properties]
-        self.run_once([*self._java(), *format_storage], "could not create its data")
+        self.run_once(self.java(*format_storage), "could not create its data")
+
+    def command(self):
+        return self.java("kafka.Kafka", "server.properties")
+
+    def java(self, *arguments):
+        frugal = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        return [tool("java"), *frugal, "-cp", install("kafka") / "jars/*", *arguments]
 
 
 class BundledMySQL(Bundled):

@@ -120,7 +120,7 @@ env:
         key: {{ get $keys $field | default (replace "_" "-" $field) | quote }}
         optional: {{ hasKey $optional $field }}
   {{- end }}
-  {{- range $variable, $value := $v.telemetry.otel }}
+  {{- range $variable, $value := include "seckill.otel" $ | fromYaml }}
   - {name: {{ $variable }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | toJson }}}
   {{- end }}
   {{- with $v.telemetry.headersSecret }}
