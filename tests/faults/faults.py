@@ -7,7 +7,7 @@ from functools import partial
 
 from tests.faults.crowd import Purchase
 from tests.faults.promises import Violation
-from tests.faults.rounds import until
+from tests.faults.rounds import LIMIT, until
 from tests.support.stack import from_now
 
 # Longer than the sold-out lease, the fence's lease, and every deadline of a purchase.
@@ -108,6 +108,19 @@ def outage(name, round):
             if answer.status != 202:
                 raise Violation(f"With a single Redis, purchases go on without the database, but one got {answer}")
         time.sleep(round.outage_s)
+
+
+def restart_inventory_without_a_database(round):
+    """Winners left in the outbox are relayed by replicas that have never reached the ledger."""
+    round.open()
+    with round.stack.held("database"):
+        round.arm("decided", "kill")
+        round.release("decided")
+        for name in round.stack.names("inventory"):
+            round.stack.kill(name)
+        hats = Purchase("collector", "key", "hat", LIMIT)
+        if round.crowd.insist(lambda: round.crowd.attempt(hats), timeout_s=60).is_unknown:
+            raise Violation("With a single Redis, purchases go on without the database, but they did not")
 
 
 def strike_rebuild_at(point, action, round):
@@ -259,6 +272,7 @@ FAULTS = {
     **{f"kill-rebuilder-at-{point}": partial(strike_rebuild_at, point, "kill") for point in FENCE_POINTS},
     **{f"late-rebuilder-at-{point}": partial(strike_rebuild_at, point, "freeze") for point in FENCE_POINTS},
     **{f"lose-redis-again-at-{point}": partial(lose_redis_again_at, point) for point in FENCE_POINTS[1:]},
+    "restart-inventory-without-a-database": restart_inventory_without_a_database,
     "kill-order-in-rebuild": kill_order_in_rebuild,
     "dead-letter-then-lose-redis": dead_letter_then_lose_redis,
     **{f"lower-{what}": partial(lower, what) for what in ("stock", "limit")},

@@ -164,6 +164,13 @@ def test_no_lease_covers_the_key_of_an_order_through_growth_eviction_and_new_epo
         assert not any(leases.is_sold_out(event, "shoe", f"new{n}", 100.5) for n in range(100))
 
 
+def test_a_lease_on_one_item_leaves_that_on_another_standing():
+    leases = Leases()
+    for sku in ("shoe", "hat"):
+        leases.grant("drop", leases.known("drop"), gate.SoldOutLease(skus=[sku], duration_ms=500), asked_at=100)
+    assert [leases.is_sold_out("drop", sku, "key", 100.1) for sku in ("shoe", "hat", "cap")] == [True, True, False]
+
+
 def test_one_purchase_at_a_time_is_let_through_to_renew_a_lease():
     leases = Leases()
     leases.grant("drop", None, gate.SoldOutLease(skus=["shoe"], duration_ms=500), asked_at=100)

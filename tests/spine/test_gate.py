@@ -185,3 +185,21 @@ def test_a_deleted_event_is_drained_and_resumes_when_applied_again(spine, purge)
     assert sale.audit().items[0].available == 9
     assert sale.apply().resumed
     assert sale.buy("a", ("a", "again")) == ["repeated", "limit_reached"]
+
+
+def test_the_largest_batch_of_the_longest_buyers_reaches_the_ledger(spine):
+    sale = spine.sale(items=[{"sku": "鞋" * 64, "stock": 2000}])
+    sale.win(*((f"{n:4}" + "😀" * 251, "key", "鞋" * 64) for n in range(2000)))
+    sale.drain()
+    assert sale.head().orders == 2000
+
+
+def test_thousands_of_removed_items_stop_neither_edits_nor_a_rebuild(spine):
+    sale = spine.sale()
+    for generation in range(5):
+        del sale.event.items[:]
+        for n in range(1000):
+            sale.event.items.add(sku=f"{generation}-{n}", stock=1)
+        sale.apply()
+    sale.lose_redis()
+    assert len(sale.apply().sale.items) == 1000

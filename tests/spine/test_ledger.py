@@ -29,9 +29,8 @@ def publish(sale, *orders, epoch=1):
 
 
 @contextmanager
-def rejecting(spine, buyer):
-    """The database refuses every row of this buyer."""
-    spine.sql(f"ALTER TABLE orders ADD CONSTRAINT poison CHECK (buyer <> '{buyer}')")
+def rejecting(spine, rows):
+    spine.sql(f"ALTER TABLE orders ADD CONSTRAINT poison CHECK (NOT ({rows}))")
     try:
         yield
     finally:
@@ -90,7 +89,7 @@ def test_lowering_the_stock_or_a_limit_refuses_no_queued_order(spine):
 def test_bad_orders_become_dead_letters_and_the_rest_is_stored(spine):
     """One test for three kinds, as each waits out the same eleven seconds of retries."""
     sale, unguarded = spine.sale(items=PRICED), spine.sale(items=[{"sku": "shoe", "stock": 2}])
-    with rejecting(spine, "poison"), ThreadPoolExecutor() as pool:
+    with rejecting(spine, "buyer = 'poison'"), ThreadPoolExecutor() as pool:
         good, poisoned, _ = sale.win("good", "poison", "fine")
         spine.start_worker(sale)
         publish(unguarded, ("a", "1"), ("a", "2"), ("b", "1"), ("c", "1"))
@@ -170,6 +169,15 @@ def test_payments_that_race_their_expiry_end_in_one_state_each(spine):
     assert {row["id"]: row["state"] for row in sale.rows()} == dict.fromkeys(ids, "expired") | told
     report, paid = sale.audit(), list(told.values()).count("paid")
     assert (report.balanced, report.items[0].paid, report.items[0].available) == (True, paid, 1000 - paid)
+
+
+def test_an_order_that_cannot_be_changed_holds_up_no_other(spine):
+    sale = spine.sale(items=PRICED, hold_ms=1000)
+    with rejecting(spine, "buyer = 'stuck' AND state <> 'reserved'"):
+        _, stuck, _ = sale.win("a", "stuck", "b")
+        with pytest.raises(grpc.RpcError, match="refuses to change this order"):
+            sale.pay(stuck)
+        eventually(lambda: [row["state"] for row in sale.rows()] == ["expired", "reserved", "expired"])
 
 
 def test_the_thorough_audit_counts_the_rows(spine):

@@ -15,6 +15,7 @@ from typing import Generic, Protocol, TypeVar
 from prometheus_client import Counter
 
 from seckill.broker.interface import Broker, Delivery
+from seckill.runtime.batching import isolate, reason_of
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)
@@ -57,9 +58,14 @@ class Consumer(Generic[Job]):
         With `only`, the other jobs are left for the consumers.
         """
 
+        # The sale may be closed until this returns, so only the first failures wait between their retries.
+        delays_s = self._retry_delays_s
+
         async def handle(records: list[bytes]) -> None:
+            nonlocal delays_s
             if failed := await self._attempt([job for job in self._split(records) if not only or only(job)]):
-                await self._retry(failed)
+                await self._retry(failed, delays_s)
+                delays_s = [0] * len(delays_s)
 
         await self._broker.drain(self._queue, handle, keep=only is not None)
 
@@ -91,24 +97,13 @@ class Consumer(Generic[Job]):
 
     async def _attempt(self, jobs: Sequence[Job]) -> list[tuple[Job, str]]:
         """Does what can be done, and returns the other jobs with their reasons."""
-        if not jobs:
-            return []
-        try:
-            await self._handler.handle(jobs)
-        except Unavailable:
-            raise
-        except Exception as error:
-            if len(jobs) == 1:
-                return [(jobs[0], f"{type(error).__name__}: {error}".partition("\n")[0])]
-            half = len(jobs) // 2
-            return await self._attempt(jobs[:half]) + await self._attempt(jobs[half:])
-        return []
+        return [(job, reason_of(error)) for job, error in await isolate(jobs, self._handler.handle)]
 
     async def _persist(self, failed: list[tuple[Job, str]]) -> None:
-        await self._outlast(partial(self._retry, failed), asyncio.Event())
+        await self._outlast(partial(self._retry, failed, self._retry_delays_s), asyncio.Event())
 
-    async def _retry(self, failed: list[tuple[Job, str]]) -> None:
-        for delay_s in self._retry_delays_s:
+    async def _retry(self, failed: list[tuple[Job, str]], delays_s: Sequence[float]) -> None:
+        for delay_s in delays_s:
             await asyncio.sleep(delay_s)
             self._retries.inc(len(failed))
             if not (failed := await self._attempt([job for job, _ in failed])):

@@ -18,14 +18,14 @@ RENEW_EVERY_S = 0.02
 
 
 class KeyLog:
-    """The keys of an event's orders under one epoch, and the lease that rests on them."""
+    """The keys of an event's orders under one epoch, and the leases that rest on them."""
 
     def __init__(self, position: KeyLogPosition) -> None:
         self.position = position
         self.capacity = min(MAX_KEYS, max(10_000, 4 * position.count))
         self.keys = Bloom(self.capacity, FALSE_POSITIVES)
-        self.lease: tuple[frozenset[str], float] = (frozenset(), 0.0)
-        self.renew_at = 0.0
+        self.leases: dict[str, list[float]] = {}
+        """By SKU: when the lease lapses, and when to renew it."""
 
 
 class Leases:
@@ -40,11 +40,11 @@ class Leases:
             log = self._logs[event]
         except KeyError:  # evicted by the other thread
             return False
-        skus, until = log.lease
-        if now >= until or sku not in skus:
+        lease = log.leases.get(sku)
+        if lease is None or now >= lease[0]:
             return False
-        if now >= log.renew_at:
-            log.renew_at = now + RENEW_EVERY_S  # this one may never arrive: its token is yet to be checked
+        if now >= lease[1]:
+            lease[1] = now + RENEW_EVERY_S  # this one may never arrive: its token is yet to be checked
             return False
         return key_hash(key) not in log.keys
 
@@ -60,7 +60,7 @@ class Leases:
         # A copy, since a part of a message keeps the whole of it in memory.
         log.position = KeyLogPosition(epoch=lease.position.epoch, count=lease.position.count)
         duration_s = lease.duration_ms / 1000
-        log.lease = (frozenset(lease.skus), asked_at + duration_s)
-        log.renew_at = asked_at + duration_s * RENEW_AFTER
+        for sku in lease.skus:  # only those of the batch, so the others' leases stand
+            log.leases[sku] = [asked_at + duration_s, asked_at + duration_s * RENEW_AFTER]
         if self._logs.get(event) is not log:
             self._logs[event] = log

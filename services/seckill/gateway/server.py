@@ -32,11 +32,11 @@ class _App(impl.AsyncIORSGIApp):
 
     def __init__(self, router: Router, loop: asyncio.AbstractEventLoop, access_log_fmt: object = None) -> None:
         super().__init__(router.on_websocket, loop, access_log_fmt)  # type: ignore[no-untyped-call]
-        self.on_request = router.on_request  # type: ignore[method-assign]
+        self.on_request = router.on_request  # type: ignore[assignment]
 
 
 # The embedded server has no parameter for its adapter; it looks this name up as it starts.
-impl.AsyncIORSGIApp = _App  # type: ignore[misc, assignment]
+impl.AsyncIORSGIApp = _App  # type: ignore[misc]
 
 
 @asynccontextmanager

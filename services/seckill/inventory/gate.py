@@ -3,7 +3,8 @@
 from importlib.resources import files
 from typing import Any
 
-from redis.asyncio import Redis
+from redis.asyncio import Redis, RedisCluster
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import ResponseError
 
 from seckill.inventory.replies import (
@@ -33,6 +34,7 @@ LEASE_MS = 500
 STALE_MS = 1000
 MAX_OUTBOX_BATCHES = 256
 MAX_LEASED_ORDERS = 500_000
+CLUSTER_BREAKERS = 32
 
 _KEYS = ("state", "definition", "items", "orders", "buyers", "outbox", "key-log", "buckets", "old-buckets")
 _CONSTANTS = {
@@ -89,15 +91,20 @@ def _terms(definition: Definition) -> tuple[bytes, bytes]:
 class Gate:
     def __init__(self, redis: Redis, prefix: str) -> None:
         self.redis, self._prefix = redis, prefix
-        self._breaker = Breaker("redis")
+        # In a cluster, a dead shard must not close the events of the others.
+        ranges = CLUSTER_BREAKERS if isinstance(redis, RedisCluster) else 0
+        self._breakers = [Breaker(f"redis/{n}") for n in range(ranges)] or [Breaker("redis")]
         self._scripts = {name: redis.register_script(source) for name, source in _sources().items()}
 
     def key(self, event: str, name: str) -> str:
         """The braces put all of an event's keys in one slot of a cluster."""
         return f"{self._prefix}:{{{event}}}:{name}"
 
+    def _breaker(self, event: str) -> Breaker:
+        return self._breakers[key_slot(event.encode()) * len(self._breakers) // REDIS_CLUSTER_HASH_SLOTS]
+
     async def _run(self, script: str, event: str, *arguments: bytes | str | int) -> Any:
-        with self._breaker, redis_errors():
+        with self._breaker(event), redis_errors():
             try:
                 return await self._scripts[script]([self.key(event, name) for name in _KEYS], arguments)
             except ResponseError as error:
@@ -161,5 +168,5 @@ class Gate:
         await self._run("open", event, epoch, encode(ledger), *_terms(totals.definition))
 
     async def remove(self, event: str) -> None:
-        with self._breaker, redis_errors():
+        with self._breaker(event), redis_errors():
             await self.redis.unlink(*(self.key(event, name) for name in _KEYS))

@@ -135,13 +135,11 @@ class Keeper:
         self.status, self.closed_since = status, None
         self._watch_backlog(status)
         self._check_now_and_then(status)
-        for batch in sorted(status.stale):
-            await self._outbox.relay(self._event, status.epoch, batch, replicated=status.replicated)
-        if self._outbox.problem(self._event):
-            await self._outbox.probe(self._event)
 
     async def _trusted_status(self, head: Head) -> Status:
         status = await self._gate.status(self._event)
+        if status.stale or self._outbox.problem(self._event):
+            self._outbox.recover(self._event)
         if status.epoch < head.epoch and self._outbox.always_confirm:
             # This may be a deposed primary, which a rebuild would set against the real one.
             await forget_primary(self._gate.redis)

@@ -12,7 +12,7 @@ from seckill.inventory.purchases import Purchases
 from seckill.inventory.sales import POLL_S, Sales
 from seckill.inventory.service import InventoryService
 from seckill.runtime.process import Process
-from seckill.runtime.redis import connect_redis, is_replicated
+from seckill.runtime.redis import connect_redis
 from seckill.runtime.rpc import Downstream, serve_grpc
 from seckill.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
 
@@ -23,7 +23,7 @@ async def main(process: Process) -> None:
     redis, broker = connect_redis(settings), open_broker(settings)
     order = Downstream("order", settings.order_target, settings)
     gate, ledger = Gate(redis, settings.prefix), Ledger(order)
-    outbox = Outbox(gate, ledger, broker, always_confirm=is_replicated(settings))
+    outbox = Outbox(process, gate, ledger, broker)
     sales = Sales(process, gate, ledger, outbox)
     service = InventoryService(gate, ledger, sales, Purchases(gate, outbox, sales.gate_closed))
 

@@ -102,8 +102,9 @@ class Purchases:
 
         notes = [*decision.notes, *sampled.items()]
         problem = failure or problem
-        if not problem and pb.OUTCOME_UNAVAILABLE in decision.outcomes:
-            problem = "Earlier winners have not reached the broker yet."
+        if pb.OUTCOME_UNAVAILABLE in decision.outcomes:
+            self._outbox.recover(event)  # a replica that has never reached the ledger has no keeper to do it
+            problem = problem or "Earlier winners have not reached the broker yet."
         responses = []
         for share in shares:
             response = _response(share, batch, decision.outcomes, notes, problem=problem)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from seckill.inventory.keeper import Keeper
 from seckill.inventory.ledger import Ledger
 from seckill.inventory.outbox import Outbox
 from seckill.inventory.replies import ItemCounts, View
+from seckill.runtime.flights import Flights
 from seckill.runtime.process import Process
 from seckill.runtime.redis import eviction_problem
 from seckill.sale.ids import is_event_name
@@ -43,6 +45,7 @@ class Sales(Collector):
         self._polled = self._polled_retired = float("-inf")
         self._ledger_problem, self._warning = "The ledger has not been read yet.", ""
         self._sampled: list[Sale] = []
+        self._retirements: Flights[str, Definition] = Flights()
 
     async def poll(self) -> None:
         asked, known = time.monotonic(), {name: keeper.head for name, (keeper, _) in self._keepers.items()}
@@ -108,18 +111,14 @@ class Sales(Collector):
             head = await self._ledger.head(event)
             if head.lifecycle == LIFECYCLE_PURGED:
                 raise Refusal(Code.NOT_FOUND, "The event has been deleted.")
-            try:
-                await self._keep(head).next_pass()
-            except (FenceBusy, GateClosed):
-                continue
-            except Unavailable:
-                # The pass goes on to the broker, whose trouble does not undo an edit.
-                status = await self._gate.status(event)
-                if status.epoch < head.epoch or status.revision < head.revision:
-                    raise
-            return
+            with suppress(FenceBusy, GateClosed):
+                return await self._keep(head).next_pass()
 
     async def retire(self, event: str) -> Definition:
+        """The fence of a large event can outlast its caller's deadline, so it goes on, and a retry joins it."""
+        return await self._retirements.share(event, partial(self._retire, event))
+
+    async def _retire(self, event: str) -> Definition:
         definition = (await self._ledger.define(DefineRequest(name=event, lifecycle=LIFECYCLE_CLOSING))).definition
         while definition.lifecycle == LIFECYCLE_CLOSING:
             try:

@@ -1,5 +1,7 @@
 """Orders that could not be stored whole. The ledger keeps the list, and the broker's dead-letter queue gets a copy."""
 
+from contextlib import suppress
+
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 from sqlalchemy.exc import DBAPIError
 
@@ -23,12 +25,11 @@ def park(connection: Connection, name: str, job: QueuedOrder | Unreadable, recor
     """An order keeps its units in a minimal row, unless the guards refuse it."""
     event, parked = find_event(connection, name, lock=True), False
     if isinstance(job, QueuedOrder):
-        try:
-            if not store(connection, name, [job], capped=False, parked=True).orders:
+        with suppress(GuardRefused):  # raised before anything is written
+            stored = store(connection, name, [job], capped=False, parked=True)
+            if not stored.orders and not stored.refused:
                 return  # stored or fenced off since it failed
-            parked = True
-        except GuardRefused:
-            pass  # raised before anything is written
+            parked = bool(stored.orders)
     id = job.id if is_order_id(job.id) else read_record("", record)[0].id
     replaced = connection.execute(delete(dead_letters).where(*_is(event, id))).rowcount
     reason = reason.replace("\0", "")[:500]

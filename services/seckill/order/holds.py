@@ -1,16 +1,26 @@
 """Expiring unpaid orders. It does not look at the sale, so holds also expire after its end or its deletion."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 
 from prometheus_client import Counter, Gauge
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import ColumnElement, Connection, delete, select, update
 
 from seckill.order.events import now_ms
 from seckill.order.schema import events, holds
 from seckill.order.transitions import Command, Result, apply_commands
+from seckill.runtime.batching import isolate, reason_of
 from seckill.runtime.database import Database
 from seckill.sale.orders import expire
 
+log = logging.getLogger(__name__)
+Hold = tuple[int, str]
+"""When it is due, and its order's id."""
+
+# For an order that the database refuses to change, so that it holds up no other.
+POSTPONE_MS = 60_000
 # Small enough that a payment does not wait long for the event's lock.
 PAGE = 2000
 
@@ -18,7 +28,7 @@ OVERDUE = Gauge("seckill_hold_overdue_seconds", "How long the oldest hold that h
 EXPIRED = Counter("seckill_holds_expired", "Orders that expired unpaid.", ["event"])
 
 
-def _due(connection: Connection) -> dict[tuple[int, str], list[tuple[int, str]]]:
+def _due(connection: Connection) -> dict[tuple[int, str], list[Hold]]:
     due = connection.execute(select(holds).where(holds.c.due_ms <= now_ms()).order_by(holds.c.due_ms).limit(PAGE)).all()
     if not due:
         return {}
@@ -30,11 +40,19 @@ def _due(connection: Connection) -> dict[tuple[int, str], list[tuple[int, str]]]
     return by_event
 
 
-def _expire(connection: Connection, event_id: int, name: str, due: list[tuple[int, str]]) -> int:
+def _among(event_id: int, due: Sequence[Hold]) -> ColumnElement[bool]:
+    in_time = holds.c.due_ms.between(due[0][0], due[-1][0])
+    return in_time & (holds.c.event_id == event_id) & holds.c.order_id.in_([id for _, id in due])
+
+
+def _expire(connection: Connection, event_id: int, name: str, due: Sequence[Hold]) -> int:
     results = apply_commands(connection, name, [Command(id, expire, trace=("", "")) for _, id in due])
-    in_page = holds.c.due_ms.between(due[0][0], due[-1][0]) & holds.c.order_id.in_([id for _, id in due])
-    connection.execute(delete(holds).where(in_page, holds.c.event_id == event_id))
+    connection.execute(delete(holds).where(_among(event_id, due)))
     return sum(isinstance(result, Result) and result.changed for result in results)
+
+
+def _postpone(connection: Connection, event_id: int, hold: Hold) -> None:
+    connection.execute(update(holds).where(_among(event_id, [hold])).values(due_ms=now_ms() + POSTPONE_MS))
 
 
 class Expiry:
@@ -48,5 +66,10 @@ class Expiry:
         while by_event := await self._database.transact(_due):
             self._oldest_ms = min(due[0][0] for due in by_event.values())
             for (event_id, name), due in by_event.items():
-                EXPIRED.labels(name).inc(await self._database.transact(_expire, event_id, name, due))
+                for hold, error in await isolate(due, partial(self._expire, event_id, name)):
+                    log.error("Order %s of %s cannot be expired: %s", hold[1], name, reason_of(error))
+                    await self._database.transact(_postpone, event_id, hold)
         self._oldest_ms = 0
+
+    async def _expire(self, event_id: int, name: str, due: Sequence[Hold]) -> None:
+        EXPIRED.labels(name).inc(await self._database.transact(_expire, event_id, name, due))

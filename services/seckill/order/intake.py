@@ -15,6 +15,7 @@ from seckill.order.dead_letters import park
 from seckill.order.records import QueuedOrder, Unreadable, read_record, write_record
 from seckill.order.store import store
 from seckill.runtime import conventions
+from seckill.runtime.batching import Rejected
 from seckill.runtime.database import Database
 from seckill.runtime.traces import record_span, remote_span
 from seckill.sale.ids import is_trace_id
@@ -49,10 +50,13 @@ class Intake:
         queued = [job for job in jobs if isinstance(job, QueuedOrder)]
         if len(queued) < len(jobs):
             raise ValueError("The record is not an OrderRecord of this event.")
+        refused: list[tuple[QueuedOrder, Exception]] = []
         for start in range(0, len(queued), MAX_TRANSACTION_ORDERS):
-            await self._store(queued[start : start + MAX_TRANSACTION_ORDERS])
+            await self._store(queued[start : start + MAX_TRANSACTION_ORDERS], refused)
+        if refused:
+            raise Rejected(refused)
 
-    async def _store(self, waiting: Sequence[QueuedOrder]) -> None:
+    async def _store(self, waiting: Sequence[QueuedOrder], refused: list[tuple[QueuedOrder, Exception]]) -> None:
         received_ns = time.time_ns()
         while True:
             began_ns = time.time_ns()
@@ -61,6 +65,7 @@ class Intake:
             except Refusal as refusal:  # a ledger without the event is the wrong ledger, not a bad order
                 raise Unavailable(refusal.detail) from refusal
             self._report(stored.orders, received_ns, began_ns)
+            refused += stored.refused
             if not (waiting := stored.deferred):
                 return
             if self._stopping.is_set():

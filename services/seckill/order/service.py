@@ -13,13 +13,13 @@ from seckill.order.backlog import Backlog
 from seckill.order.events import find_event
 from seckill.order.transitions import Command, Payment, Result, apply_commands
 from seckill.runtime import conventions
-from seckill.runtime.batching import Batcher
+from seckill.runtime.batching import Batcher, isolate, reason_of
 from seckill.runtime.database import Database
 from seckill.runtime.rpc import Context
 from seckill.runtime.traces import tracer
 from seckill.sale import orders as rules
 from seckill.sale.ids import is_order_id
-from seckill.sale.refusals import Code, Refusal
+from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import order_pb2 as pb
 from seckill.v1.order_pb2_grpc import OrderServiceServicer
 from seckill.v1.sale_pb2 import OrderState
@@ -105,7 +105,18 @@ class OrderService(OrderServiceServicer):
         return pb.CancelDeadLetterResponse()
 
     async def _apply(self, event: str, commands: list[Command]) -> Sequence[Result | Exception]:
-        return await self._database.transact(apply_commands, event, commands)
+        results: dict[int, Result | Exception] = {}
+
+        async def apply(places: Sequence[int]) -> None:
+            try:
+                outcomes = await self._database.transact(apply_commands, event, [commands[n] for n in places])
+            except Refusal as refusal:  # of the event, and so of every command
+                outcomes = [refusal] * len(places)
+            results.update(zip(places, outcomes, strict=True))
+
+        for place, error in await isolate(range(len(commands)), apply):
+            results[place] = Unavailable(f"The database refuses to change this order: {reason_of(error)}")
+        return [results[place] for place in range(len(commands))]
 
     async def _command(self, event: str, command: Command) -> Result:
         try:

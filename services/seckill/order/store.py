@@ -17,6 +17,8 @@ from seckill.sale.orders import LIVE_STATES, State
 
 # Under a write cap a transaction takes a fifth of a second's allowance, so that the database sees an even flow.
 CAPPED_TRANSACTIONS_PER_SECOND = 5
+# It looks at this many at least, so as to get quickly past orders that were delivered twice.
+CAPPED_LOOKAHEAD = 100
 
 
 class GuardRefused(Exception):
@@ -29,18 +31,25 @@ class Stored:
     deferred: Sequence[QueuedOrder] = ()
     """Held back by the write cap, for `wait_s`."""
     wait_s: float = 0
+    refused: Sequence[tuple[QueuedOrder, GuardRefused]] = ()
 
 
 def store(
     connection: Connection, name: str, queued: Sequence[QueuedOrder], *, capped: bool, parked: bool = False
 ) -> Stored:
-    """All or nothing, and idempotent. A parked order's row leaves out the text that may have made it fail."""
+    """Idempotent. A parked order's row leaves out the text that may have made it fail."""
     event = find_event(connection, name, lock=True)
     # The sale is closed while a fence waits for the backlog, so the cap gives way.
     cap = event.writes_per_second if capped and event.epoch == event.sealed_epoch else 0
     now_us = time.time_ns() // 1000
     if cap and event.write_after_us > now_us:
         return Stored((), queued, min(1, (event.write_after_us - now_us) / 1e6))
+
+    deferred: Sequence[QueuedOrder] = ()
+    if cap:
+        quota = max(1, cap // CAPPED_TRANSACTIONS_PER_SECOND)
+        looked_at = max(quota, CAPPED_LOOKAHEAD)
+        queued, deferred = queued[:looked_at], queued[looked_at:]
 
     fresh = {order.id: order for order in queued if order.epoch >= event.sealed_epoch}
     if not all(is_order_id(order.id) and order.quantity > 0 for order in fresh.values()):
@@ -52,20 +61,21 @@ def store(
         for id in connection.scalars(select_by_id(connection, orders.c.id), bulk.rows(seen)):
             del fresh[id]
     new = list(fresh.values())
-    deferred: list[QueuedOrder] = []
     if cap:
-        quota = max(1, cap // CAPPED_TRANSACTIONS_PER_SECOND)
-        new, deferred = new[:quota], new[quota:]
+        new, deferred = new[:quota], [*new[quota:], *deferred]
+    units, refused = _check_guards(connection, event, new, holdings) if new else ({}, [])
+    if refused:
+        unwanted = {order.id for order, _ in refused}
+        new = [order for order in new if order.id not in unwanted]
     if not new:
-        return Stored(())
+        return Stored((), deferred, 0, refused)
 
-    units = _check_guards(connection, event, new, holdings)
     add_to_accounts(connection, event.id, {sku: Counter(reserved=count) for sku, count in units.items()})
     _insert(connection, event, new, buckets, parked=parked)
     pause_us = len(new) * 1_000_000 // cap if cap else 0
     counts = {"sequence": event.sequence + len(new), "orders": event.orders + len(new)}
     update_event(connection, event.id, write_after_us=now_us + pause_us if cap else event.write_after_us, **counts)
-    return Stored(new, deferred, max(0, (now_us + pause_us) / 1e6 - time.time()))
+    return Stored(new, deferred, max(0, (now_us + pause_us) / 1e6 - time.time()), refused)
 
 
 def _holdings(connection: Connection, buckets: set[int]) -> dict[tuple[str, str], int]:
@@ -81,29 +91,28 @@ def _holdings(connection: Connection, buckets: set[int]) -> dict[tuple[str, str]
 
 def _check_guards(
     connection: Connection, event: AnyRow, new: Sequence[QueuedOrder], holdings: dict[tuple[str, str], int]
-) -> dict[str, int]:
-    """Returns the new units by SKU. The table's own constraint checks the stock a second time."""
-    query = select(items).where(items.c.event_id == event.id, items.c.sku.in_({order.sku for order in new}))
-    guards = {item.sku: item for item in connection.execute(query)}
-    item_limits = {sku: item.limit_guard for sku, item in guards.items()}
-    units = dict.fromkeys(guards, 0)
+) -> tuple[dict[str, int], list[tuple[QueuedOrder, GuardRefused]]]:
+    """The units to add by SKU, and the orders to leave out. The table's own constraint checks the stock again."""
+    room = items.c.stock_guard - items.c.reserved - items.c.paid - items.c.withheld
+    query = select(items.c.sku, room, items.c.limit_guard).where(items.c.event_id == event.id)
+    found = connection.execute(query.where(items.c.sku.in_({order.sku for order in new})))
+    guards = {sku: (left, item_limit) for sku, left, item_limit in found}
     of_buyer: dict[str, int] = {}
     for (buyer, _), count in holdings.items():
         of_buyer[buyer] = of_buyer.get(buyer, 0) + count
-    event_limit = event.limit_guard
+    units, refused, event_limit = dict.fromkeys(guards, 0), [], event.limit_guard
     for order in new:
         buyer, sku, quantity = order.id[:BUYER_HASH_LENGTH], order.sku, order.quantity
-        if sku not in units:
-            raise GuardRefused(f"The event has no item {sku!r}.")
-        units[sku] += quantity
-        in_all = of_buyer[buyer] = of_buyer.get(buyer, 0) + quantity
-        of_item = holdings[buyer, sku] = holdings.get((buyer, sku), 0) + quantity
-        if in_all > event_limit or of_item > item_limits[sku]:
-            raise GuardRefused("The order would take its buyer past a limit.")
-    for sku, item in guards.items():
-        if item.reserved + item.paid + item.withheld + units[sku] > item.stock_guard:
-            raise GuardRefused(f"The order would take {sku!r} past its stock of {item.stock_guard}.")
-    return units
+        left, item_limit = guards.get(sku, (0, 0))
+        in_all, of_item = of_buyer.get(buyer, 0) + quantity, holdings.get((buyer, sku), 0) + quantity
+        if units.get(sku, 0) + quantity > left:
+            refused.append((order, GuardRefused(f"The order would take {sku!r} past its stock.")))
+        elif in_all > event_limit or of_item > item_limit:
+            refused.append((order, GuardRefused("The order would take its buyer past a limit.")))
+        else:
+            units[sku] += quantity
+            of_buyer[buyer], holdings[buyer, sku] = in_all, of_item
+    return units, refused
 
 
 def add_to_accounts(connection: Connection, event_id: int, units: dict[str, Counter[str]]) -> None:

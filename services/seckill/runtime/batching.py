@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextvars import Context
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from seckill.sale.refusals import Unavailable
 
@@ -60,3 +60,31 @@ class Batcher(Generic[Key, In, Out]):
                         future.set_result(result)
         finally:
             del self._lanes[key]
+
+
+class Rejected(Exception):
+    """Raised by work that has done the rest of its batch, and knows which items it could not do."""
+
+    def __init__(self, failures: Sequence[tuple[Any, Exception]]) -> None:
+        self.failures = failures
+
+
+async def isolate(items: Sequence[In], work: Callable[[Sequence[In]], Awaitable[object]]) -> list[tuple[In, Exception]]:
+    """Does what can be done of a batch, halving it to find the items that fail. An outage is raised."""
+    try:
+        if items:
+            await work(items)
+    except Rejected as rejected:
+        return list(rejected.failures)
+    except Unavailable:
+        raise
+    except Exception as error:
+        if len(items) == 1:
+            return [(items[0], error)]
+        half = len(items) // 2
+        return await isolate(items[:half], work) + await isolate(items[half:], work)
+    return []
+
+
+def reason_of(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".partition("\n")[0]

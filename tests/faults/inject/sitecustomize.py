@@ -107,7 +107,7 @@ def in_ledger(role):
     from seckill.order import holds, intake, service, store
 
     def count_only(_, connection, event, new, holdings):
-        return Counter(order.sku for order in new for _ in range(order.quantity))
+        return Counter(order.sku for order in new for _ in range(order.quantity)), []
 
     removable(store, "_check_guards", "sql-guard", count_only)
     if role == "worker":

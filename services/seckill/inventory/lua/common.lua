@@ -81,11 +81,14 @@ local function cached(key)
     return value
   end
   function hash.save()
-    local arguments, n = {}, 0
+    local arguments, n, added = {}, 0, 0
     for field in pairs(changed) do
       arguments[n + 1], arguments[n + 2], n = field, encode(values[field]), n + 2
     end
-    return n > 0 and call('HSET', key, unpack(arguments)) or 0
+    for first = 1, n, 4000 do  -- Lua can unpack about 8,000 values
+      added = added + call('HSET', key, unpack(arguments, first, math.min(n, first + 3999)))
+    end
+    return added
   end
   return hash
 end
