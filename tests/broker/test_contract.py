@@ -12,6 +12,7 @@ import pytest
 from seckill.sale.refusals import Unavailable
 from seckill_cli.stack.folder import free_port
 from tests.broker.helpers import dead_letters, drained, publish, receive_all, until_empty
+from tests.support.waiting import eventually_async
 
 
 @asynccontextmanager
@@ -138,7 +139,11 @@ async def test_a_drain_that_keeps_the_records_sees_them_all_and_leaves_them_queu
     for start in range(0, 500, 50):
         await asyncio.gather(*(broker.publish("drop", record) for record in records[start : start + 50]))
     assert sorted(set(await drained(broker, keep=True))) == records
-    assert await broker.backlog("drop") >= 500
+
+    async def all_are_back():
+        return await broker.backlog("drop") >= 500
+
+    await eventually_async(all_are_back)
     assert sorted(set(await drained(broker))) == records
 
 
@@ -147,6 +152,32 @@ async def test_drain_finds_partitions_that_were_added_since_it_last_looked(broke
     await connect().provision("drop", 4)
     records = await publish(connect(), 30)
     assert await drained(broker) == sorted(records)
+
+
+async def test_a_drain_that_keeps_the_records_overtakes_a_slow_one(broker):
+    records, handled = await publish(broker, 10), set()
+    began, may_go_on = asyncio.Event(), asyncio.Event()
+
+    async def handle_slowly(batch):
+        began.set()
+        await may_go_on.wait()
+        handled.update(batch)
+
+    slow = asyncio.create_task(broker.drain("drop", handle_slowly))
+    await began.wait()
+    assert set(await asyncio.wait_for(drained(broker, keep=True), 60)) == set(records)
+    may_go_on.set()
+    await slow
+    assert handled == set(records)
+    assert await drained(broker) == []
+
+
+async def test_an_idle_subscription_wakes_for_new_records(broker, monkeypatch):
+    for module in ("kafka_subscription", "rabbitmq_claims"):
+        monkeypatch.setattr(f"seckill.broker.{module}.IDLE_AFTER_S", 0)
+    async with broker.subscribe("drop") as subscription:
+        assert await subscription.receive() is None
+        assert await receive_all(subscription, await publish(broker, 3))
 
 
 async def test_a_drain_that_fails_loses_nothing(broker):

@@ -7,7 +7,7 @@ which it forgets at the first error, so a topic may be deleted and made again un
 import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -124,7 +124,8 @@ class KafkaBroker:
         return sum(map(len, unread.ranges.values())) if unread else 0
 
     async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]], *, keep: bool = False) -> None:
-        async with self._draining.setdefault(queue, asyncio.Lock()):
+        # Drains take turns to save work. One that keeps the records must not wait behind one that a write cap slows.
+        async with nullcontext() if keep else self._draining.setdefault(queue, asyncio.Lock()):
             if not (unread := await self._cluster.persist(READ_DEADLINE_S, partial(self._unread, queue))):
                 return
             ranges = unread.ranges

@@ -20,21 +20,21 @@ from kafka.net import KafkaNetClient
 from seckill.broker.chores import Chores
 from seckill.broker.interface import Delivery
 from seckill.broker.kafka_cluster import KAFKA, Topic, failure
-from seckill.broker.names import MAX_DELIVERY_BYTES
+from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES
 from seckill.sale.refusals import Unavailable
 
 T = TypeVar("T")
 
 TOPIC_CHECK_INTERVAL_S = 3
 COMMIT_TIMEOUT_MS = 3000
-CONSUMER_CONFIG = {
+# The broker gathers records for a while, unless there are already enough for a large SQL batch.
+BUSY_FETCH = {"fetch_max_wait_ms": 150, "fetch_min_bytes": MAX_DELIVERY_BYTES // 4}
+IDLE_FETCH = {"fetch_max_wait_ms": 1000, "fetch_min_bytes": 1}
+CONSUMER_CONFIG = BUSY_FETCH | {
     "enable_auto_commit": False,
     "auto_offset_reset": "earliest",
     "metrics_enabled": False,
     "partition_assignment_strategy": (RoundRobinPartitionAssignor,),
-    # The broker gathers records for this long, unless there are already enough for a large SQL batch.
-    "fetch_max_wait_ms": 150,
-    "fetch_min_bytes": MAX_DELIVERY_BYTES // 4,
     "fetch_max_bytes": MAX_DELIVERY_BYTES,
     "max_partition_fetch_bytes": MAX_DELIVERY_BYTES,
     "max_poll_records": 20_000,
@@ -82,7 +82,7 @@ class KafkaSubscription:
         self._tenures = _Tenures()
         self._fetched: deque[tuple[bytes, _Position]] = deque()
         self._uncommitted: dict[TopicPartition, _Position] = {}
-        self._polled_at = time.monotonic()
+        self._polled_at = self._fetched_at = time.monotonic()
         self._chores = Chores()
 
     async def open(self) -> None:
@@ -133,9 +133,13 @@ class KafkaSubscription:
 
     def _poll(self, timeout_ms: int) -> None:
         for partition, records in self._consumer.poll(timeout_ms).items():
+            self._fetched_at = time.monotonic()
             tenure = self._tenures.current.get(partition)
             self._fetched.extend((bytes(r.value or b""), _Position(partition, tenure, r.offset + 1)) for r in records)
         self._polled_at = time.monotonic()
+        # The consumer has no public way to change these once it runs.
+        is_idle = self._polled_at - self._fetched_at > IDLE_AFTER_S
+        self._consumer._fetcher.config.update(IDLE_FETCH if is_idle else BUSY_FETCH)
         self._commit()
 
     def _stay_in_group(self) -> None:

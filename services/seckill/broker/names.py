@@ -4,6 +4,8 @@ import hashlib
 from typing import NamedTuple
 
 MAX_DELIVERY_BYTES = 1 << 20
+# A subscription that has had no records for this long asks for them less often.
+IDLE_AFTER_S = 2
 RETENTION_MS = 30 * 24 * 3600 * 1000
 # The tightest limit is AMQP's 127 characters for an exchange.
 _MAX_READABLE = 100

@@ -26,9 +26,9 @@ from seckill.broker.rabbitmq_claims import (
     RabbitMQSubscription,
     bell,
     depth,
-    drain_partition,
     survey,
 )
+from seckill.broker.rabbitmq_drain import drain_partition
 from seckill.broker.rabbitmq_link import Link, discard, rabbitmq_errors
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores import Address
@@ -126,13 +126,19 @@ class RabbitMQBroker:
                 async with rabbitmq_errors():
                     await asyncio.gather(*(self._send(name, record) for record in records))
 
+        async def must_yield() -> bool:
+            async with rabbitmq_errors():
+                return not keep and (await depth(ringing.channel, bell(orders))).consumers > 1
+
         async with self._draining:
             async with rabbitmq_errors():
                 if not (partitions := await self._partitions(orders)):
                     return
                 ringing = await Claim.open(self._control, bell(orders))
             drains = [
-                asyncio.create_task(drain_partition(self._control, name, self._mark, partial(handle_in_turn, name)))
+                asyncio.create_task(
+                    drain_partition(self._control, name, self._mark, partial(handle_in_turn, name), must_yield)
+                )
                 for name in partitions
             ]
             try:

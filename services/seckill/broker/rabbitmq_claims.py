@@ -21,17 +21,17 @@ from aiormq import ChannelNotFoundEntity
 
 from seckill.broker.chores import Chores
 from seckill.broker.interface import Delivery
-from seckill.broker.names import MAX_DELIVERY_BYTES
+from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES
 from seckill.broker.rabbitmq_link import RABBITMQ, Link, discard, rabbitmq_errors
 from seckill.sale.refusals import Unavailable
 
 MARKER = "marker"
 PREFETCH = 200
 GATHER_S = 0.15
+IDLE_POLL_S = 0.7
 # How long a claim lasts under a steady flow, and how long one may keep a drain waiting.
 TURN_S = 1
 RECOUNT_S = 5
-DRAIN_PATIENCE_S = 30
 
 
 class Depth(NamedTuple):
@@ -113,6 +113,7 @@ class RabbitMQSubscription:
         self._partitions: list[str] = []
         self._claims: dict[str, Claim] = {}
         self._chores = Chores()
+        self._delivered_at = time.monotonic()
 
     async def open(self) -> None:
         async with rabbitmq_errors():
@@ -124,15 +125,17 @@ class RabbitMQSubscription:
 
     async def receive(self) -> Delivery | None:
         self._chores.check()
-        for _ in range(round(1 / GATHER_S)):
+        is_idle = time.monotonic() - self._delivered_at > IDLE_AFTER_S
+        for _ in range(1 if is_idle else round(1 / GATHER_S)):
             if not any(claim.inbox for claim in self._claims.values()):
                 await self._claim_free_partitions()
-                await asyncio.sleep(GATHER_S)
+                await asyncio.sleep(IDLE_POLL_S if is_idle and not self._claims else GATHER_S)
             messages: list[AbstractIncomingMessage] = []
             lasts = {name: (claim, last) for name, claim in self._claims.items() if (last := claim.take(messages))}
             for claim, _last in lasts.values():
                 claim.deliveries_out += 1
             if lasts:
+                self._delivered_at = time.monotonic()
                 return Delivery(records_of(messages), partial(self._acknowledge, lasts))
         return None
 
@@ -183,38 +186,3 @@ class RabbitMQSubscription:
         if self._claims.get(name) is claim:
             del self._claims[name]
             await discard(claim.channel)
-
-
-async def drain_partition(
-    link: Link,
-    name: str,
-    mark: Callable[[str], Awaitable[str]],
-    handle: Callable[[list[bytes]], Awaitable[None]],
-) -> None:
-    """`mark` appends a marker to the partition and returns its id."""
-    async with rabbitmq_errors():
-        claim = await Claim.open(link, name)
-    try:
-        # Anything that arrives shows that the turn has come. The consumer before may swallow a marker, hence repeats.
-        give_up_at = time.monotonic() + DRAIN_PATIENCE_S
-        while not claim.inbox:
-            if claim.channel.is_closed or time.monotonic() > give_up_at:
-                raise RABBITMQ.failure(f"the drain of {name} did not get its turn")
-            await mark(name)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(claim.arrived.wait(), TURN_S / 2)
-        # Only a marker sent now is sure to come after the records that were put back.
-        end = await mark(name)
-        messages: list[AbstractIncomingMessage] = []
-        while all(message.message_id != end for message in messages):
-            async with rabbitmq_errors():
-                await claim.arrived.wait()
-            messages = []
-            last = claim.take(messages)
-            if records := records_of(messages):
-                await handle(records)
-            if last:
-                async with rabbitmq_errors():
-                    await last.ack(multiple=True)
-    finally:
-        await discard(claim.channel)
