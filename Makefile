@@ -40,6 +40,7 @@ lint: dev ## Check style, types, layers, protos and generated files
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m monitoring --check
 	"$$($(TOOL) buf)" lint
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && OUT=$$fresh scripts/generate-protos && \
 	  diff -r -x __pycache__ -x __init__.py "$$fresh/seckill/v1" services/seckill/v1 || \
@@ -51,6 +52,7 @@ format: dev ## Format the code
 
 generate: dev ## Write the generated files again
 	scripts/generate-protos
+	$(BIN)/python -m monitoring
 
 constraints: $(BIN)/uv ## Pin new dependencies in constraints.txt; ARGS=--upgrade renews every pin
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \

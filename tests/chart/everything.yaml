@@ -33,6 +33,9 @@ worker:
 telemetry:
   otel: {OTEL_EXPORTER_OTLP_ENDPOINT: "http://collector:4317", OTEL_BSP_MAX_QUEUE_SIZE: 1000000}
   headersSecret: otlp
+monitoring:
+  dashboards: {enabled: true}
+  bundled: {enabled: true}
 disruptionBudget: {maxUnavailable: 25%}
 imagePullSecrets: [{name: registry}]
 podLabels: {team: sales}

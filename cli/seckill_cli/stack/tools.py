@@ -44,7 +44,7 @@ TOOL_SETS = {
     "actionlint": ToolSet(("actionlint=1.7",), ("actionlint",)),
     "k6": ToolSet(("k6=1.2",), ("k6",)),
     "seaweedfs": ToolSet(("seaweedfs=4.18",), ("weed",)),
-    "prometheus": ToolSet(("prometheus=2.34",), ("prometheus", "promtool")),
+    "prometheus": ToolSet(("prometheus=2.34",), ("prometheus",)),
     "jaeger": ToolSet(("jaeger=1.31",), ("jaeger-all-in-one",)),
     "php": ToolSet(("php=8.5",), ("php",)),
 }

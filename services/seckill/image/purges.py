@@ -21,6 +21,7 @@ from seckill.image.leases import take_turn
 from seckill.image.spans import child_span
 from seckill.image.storage import Storage
 from seckill.image.versions import Edition
+from seckill.runtime import conventions
 from seckill.runtime.settings import Settings
 from seckill.runtime.settings.image import GATEWAY_FRESH_S
 from seckill.v1.image_pb2 import ImageJob
@@ -70,7 +71,7 @@ class Purges(JobQueue):
     async def _call_hook(self, image: str) -> None:
         body = {"image": image, "paths": [f"/v1/images/{image}/{preset}" for preset in self._presets]}
         headers = {"Authorization": f"Bearer {token}"} if (token := self._token.get_secret_value()) else {}
-        with child_span("POST", {"http.request.method": "POST", "seckill.image": image}, SpanKind.CLIENT):
+        with child_span("POST", {conventions.HTTP_METHOD: "POST", conventions.IMAGE: image}, SpanKind.CLIENT):
             propagate.inject(headers)
             try:
                 async with (

@@ -16,6 +16,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from seckill.image.render import Picture, check_and_reduce, open_picture, render
 from seckill.image.spans import child_span
 from seckill.image.versions import Rendition
+from seckill.runtime import conventions
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Unavailable
 
@@ -65,7 +66,7 @@ class Renderer:
             with RENDER_SECONDS.time():
                 return render(picture, rendition.preset, rendition.format)
 
-        with child_span("render", {"seckill.image": rendition.image, "seckill.preset": rendition.preset_name}):
+        with child_span("render", {conventions.IMAGE: rendition.image, conventions.PRESET: rendition.preset_name}):
             data = await self._run(work, picture.decoding_bytes)
         RENDERS.labels(rendition.preset_name, rendition.extension).inc()
         return data

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from opentelemetry import trace
 from opentelemetry.util.types import Attributes
 
+from seckill.runtime import conventions
 from seckill.runtime.traces import current_ids, remote_span, tracer
 from seckill.v1.image_pb2 import ImageJob
 
@@ -35,10 +36,4 @@ def processing(queue: str, job: ImageJob) -> Iterator[None]:
 
 
 def _attributes(operation: str, queue: str, job: ImageJob) -> Attributes:
-    return {
-        "messaging.system": "redis",
-        "messaging.operation.name": operation,
-        "messaging.operation.type": operation,
-        "messaging.destination.name": queue,
-        "seckill.image": job.image,
-    }
+    return {**conventions.messaging("redis", operation, queue), conventions.IMAGE: job.image}

@@ -1,0 +1,1 @@
+"""Generates the dashboards and the local stack's alert rules: python -m monitoring."""
