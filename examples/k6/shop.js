@@ -1,0 +1,123 @@
+// What the scenarios share: a buyer, as the shop's page would act for one. docs/load-testing.md lists the variables.
+import { check, sleep } from "k6";
+import { hmac, randomBytes } from "k6/crypto";
+import { b64encode } from "k6/encoding";
+import exec from "k6/execution";
+import http from "k6/http";
+import { Counter, Rate, Trend } from "k6/metrics";
+
+function required(name) {
+  if (!__ENV[name]) throw new Error(`Set ${name}.`);
+  return __ENV[name];
+}
+
+export function number(name, usual) {
+  const value = Number(__ENV[name] || usual);
+  if (!(value > 0)) throw new Error(`${name} must be a number above 0, not "${__ENV[name]}".`);
+  return value;
+}
+
+// This pod's part of a total.
+export const share = (total) => Math.ceil(total / number("PODS", 1));
+
+const ORIGIN = required("SECKILL_URL").replace(/\/+$/, "");
+const SECRET = required("SECKILL_BUYER_SECRET");
+const EVENT = `${ORIGIN}/v1/events/${encodeURIComponent(required("EVENT"))}`;
+const TOKEN_HEADER = b64encode('{"alg":"HS256","typ":"JWT"}', "rawurl");
+const ATTEMPTS = 5;
+
+const accepted = new Counter("accepted");
+const refused = new Counter("refused");
+const unanswered = new Rate("unanswered");
+const timeToLedger = new Trend("time_to_ledger", true);
+
+// A refusal is a right answer.
+http.setResponseCallback(http.expectedStatuses(200, 202, 304, 409, 429));
+
+export function optionsFor(scenario, thresholds) {
+  return {
+    scenarios: { buyers: scenario },
+    thresholds: {
+      accepted: ["count>0"],
+      unanswered: ["rate==0"],
+      checks: ["rate==1"],
+      http_req_failed: ["rate<0.01"],
+      ...thresholds,
+    },
+    discardResponseBodies: true,
+    noUsageReport: true,
+    setupTimeout: "20m",
+    summaryTrendStats: ["med", "p(90)", "p(99)", "max"],
+    systemTags: ["name", "check"],
+  };
+}
+
+// Waits for the opening by the server's clock, so that all pods begin together.
+export function openSale() {
+  const answer = http.get(EVENT, { responseType: "text", tags: { name: "setup" } });
+  if (answer.status !== 200) exec.test.abort(`GET ${EVENT}: ${answer.error || answer.body}`);
+  const { startsAt, serverTime, items } = answer.json();
+  const wait = (Date.parse(startsAt) - Date.parse(serverTime)) / 1000;
+  if (wait > 15 * 60) exec.test.abort(`The sale opens at ${startsAt}, in more than 15 minutes.`);
+  sleep(Math.max(0, wait));
+  const goods = items.map(({ sku, product, details }) => ({
+    orders: `${EVENT}/items/${encodeURIComponent(sku)}/orders`,
+    product: details && `${ORIGIN}/v1/products/${encodeURIComponent(product)}`,
+    image: details?.image && `${ORIGIN}/v1/images/${encodeURIComponent(details.image)}/${__ENV.PRESET || "thumb"}`,
+  }));
+  return { run: b64encode(randomBytes(9), "rawurl"), goods };
+}
+
+export function newBuyer(sale, serial = exec.scenario.iterationInTest) {
+  const name = `k6-${sale.run}-${serial}`;
+  const claims = { sub: name, aud: __ENV.AUDIENCE || "seckill", exp: Math.floor(Date.now() / 1000) + 3600 };
+  const signed = `${TOKEN_HEADER}.${b64encode(JSON.stringify({ ...claims, event: __ENV.EVENT }), "rawurl")}`;
+  const token = `${signed}.${hmac("sha256", SECRET, signed, "base64rawurl")}`;
+  const item = sale.goods[Math.floor(Math.random() * sale.goods.length)];
+  return { item, headers: { Authorization: `Bearer ${token}`, "Idempotency-Key": name } };
+}
+
+export function browse({ item }) {
+  for (const [name, url] of Object.entries({ event: EVENT, product: item.product, image: item.image })) {
+    if (url) http.get(url, { tags: { name }, timeout: "10s" });
+  }
+}
+
+// Repeats the same key while the outcome is unknown. Returns whether the purchase was accepted.
+export function buy({ item, headers }, name = "purchase") {
+  let status = 0;
+  for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+    const answer = http.post(item.orders, null, { headers, tags: { name }, timeout: "10s" });
+    status = answer.status;
+    if (status && status < 500) break;
+    sleep(Number(answer.headers["Retry-After"] || 1) * (1 + Math.random()));
+  }
+  unanswered.add(![202, 409, 429].includes(status));
+  (status === 202 ? accepted : refused).add(1);
+  return status === 202;
+}
+
+// Polls the buyer's orders, and returns how many milliseconds passed until none was queued.
+export function waitUntilStored({ headers }, intervalSeconds, patienceSeconds = 60) {
+  const began = Date.now();
+  let stored = false;
+  while (!stored && Date.now() - began < patienceSeconds * 1000) {
+    sleep(intervalSeconds);
+    const answer = http.get(`${EVENT}/orders`, { headers, responseType: "text", tags: { name: "orders" } });
+    stored = answer.status === 200 && answer.json().orders.some((order) => order.state !== "queued");
+  }
+  check(stored, { "the order reaches the ledger": Boolean });
+  return Date.now() - began;
+}
+
+export function follow(buyer, intervalSeconds) {
+  timeToLedger.add(waitUntilStored(buyer, intervalSeconds));
+}
+
+// Looks at the sale, thinks, and perhaps buys and watches the order.
+export function visit(sale, buyingShare) {
+  const buyer = newBuyer(sale);
+  browse(buyer);
+  sleep(number("THINK_SECONDS", 2) * (0.5 + Math.random()));
+  if (Math.random() < buyingShare && buy(buyer)) follow(buyer, 0.5);
+}
