@@ -79,14 +79,14 @@ def roll_redis_back_in_place(round):
         "local d = {} for i, k in ipairs(KEYS) do d[i] = redis.call('DUMP', k) end return d", len(keys), *keys
     )
     round.after_wins(10)
-    with round.frozen("gateway"):
-        round.settled_audit()
-        epoch, restore = round.epoch(), store.pipeline().delete(*keys)
-        for key, dump in zip(keys, dumps, strict=True):
-            if dump:
-                restore.restore(key, 0, dump)
-        restore.execute()
-        until(lambda: round.epoch() > epoch)
+    round.crowd.finish()
+    round.settled_audit()
+    epoch, restore = round.epoch(), store.pipeline().delete(*keys)
+    for key, dump in zip(keys, dumps, strict=True):
+        if dump:
+            restore.restore(key, 0, dump)
+    restore.execute()
+    until(lambda: round.epoch() > epoch)
 
 
 def lose_redis_at(point, round):

@@ -6,6 +6,7 @@ import pytest
 
 from seckill.sale.ids import key_hash
 from seckill.v1 import inventory_pb2 as pb
+from seckill.v1.ledger_pb2 import DefineRequest
 from tests.spine.harness import now_ms, outcome_names, refusal
 from tests.support.waiting import eventually
 
@@ -203,3 +204,11 @@ def test_thousands_of_removed_items_stop_neither_edits_nor_a_rebuild(spine):
         sale.apply()
     sale.lose_redis()
     assert len(sale.apply().sale.items) == 1000
+
+
+def test_an_event_that_this_replica_has_not_heard_of_yet_is_not_called_unknown(spine):
+    sale = spine.sale()
+    for number in range(5):
+        sale.event.name = sale.name = f"{sale.name}-{number}"
+        spine.ledger.Define(DefineRequest(name=sale.name, event=sale.event))
+        assert sale.buy(("a", "key", "shoe", 2)) in (["unavailable"], ["limit_reached"])

@@ -1,7 +1,7 @@
 """The purchase path: requests that arrive together share one script call, one record and one settlement."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,7 @@ class _Share:
 
 
 class Purchases:
-    def __init__(self, gate: Gate, outbox: Outbox, on_closed: Callable[[str], bool]) -> None:
+    def __init__(self, gate: Gate, outbox: Outbox, on_closed: Callable[[str], Awaitable[bool]]) -> None:
         """`on_closed` hears of an event whose gate is closed, and says whether there may be such an event."""
         self._gate, self._outbox, self._on_closed = gate, outbox, on_closed
         self._requests: Batcher[str, pb.PurchaseRequest, pb.PurchaseResponse] = Batcher(self._serve, max_waiting=4000)
@@ -90,7 +90,7 @@ class Purchases:
         try:
             decision = await self._gate.decide(event, batch, passengers)
         except Unavailable as error:
-            unknown = isinstance(error, GateClosed) and not self._on_closed(event)
+            unknown = isinstance(error, GateClosed) and not await self._on_closed(event)
             outcomes = [pb.OUTCOME_NOT_FOUND if unknown else pb.OUTCOME_UNAVAILABLE] * len(batch.ids)
             return [_response(share, batch, outcomes, [], problem=error.detail) for share in shares]
 
@@ -131,7 +131,7 @@ class Purchases:
                 await self._outbox.relay(event, grant.epoch, earlier, replicated=replicated)
         except Refusal as error:
             if isinstance(error, GateClosed):
-                self._on_closed(event)
+                await self._on_closed(event)
             unsure = [i for i, outcome in enumerate(decision.outcomes) if outcome == pb.OUTCOME_SOLD_OUT]
             for i in (*grant.winners, *unsure, *(i for i, _ in decision.awaited)):
                 decision.outcomes[i] = pb.OUTCOME_UNAVAILABLE

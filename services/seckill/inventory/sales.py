@@ -17,6 +17,7 @@ from seckill.inventory.keeper import Keeper
 from seckill.inventory.ledger import Ledger
 from seckill.inventory.outbox import Outbox
 from seckill.inventory.replies import ItemCounts, View
+from seckill.runtime.batching import Batcher
 from seckill.runtime.flights import Flights
 from seckill.runtime.process import Process
 from seckill.runtime.redis import eviction_problem
@@ -31,7 +32,7 @@ T = TypeVar("T")
 
 POLL_S = 0.25
 POLL_RETIRED_S = 5
-# Heads older than this prove nothing, neither a backlog nor that an event is unknown.
+# Heads older than this say nothing of the backlog.
 FRESH_S = 2
 MAX_REBUILDS_AT_ONCE = 4
 
@@ -45,9 +46,14 @@ class Sales(Collector):
         self._polled = self._polled_retired = float("-inf")
         self._ledger_problem, self._warning = "The ledger has not been read yet.", ""
         self._sampled: list[Sale] = []
+        self._polls: Batcher[None, None, None] = Batcher(self._poll, max_batch=20_000)
         self._retirements: Flights[str, Definition] = Flights()
 
     async def poll(self) -> None:
+        """Returns after a reading of the ledger that began after the call. Callers share it."""
+        await self._polls.submit(None, None)
+
+    async def _poll(self, _: None, callers: list[None]) -> list[None]:
         asked, known = time.monotonic(), {name: keeper.head for name, (keeper, _) in self._keepers.items()}
         try:
             heads = await self._ledger.heads(skip_retired=True)
@@ -65,6 +71,7 @@ class Sales(Collector):
             if name not in self._keepers or self._keepers[name][0].head is known.get(name):
                 self._keep(head)
         self._polled, self._ledger_problem = asked, "The ledger is slow to answer."
+        return callers
 
     async def check_eviction_policy(self) -> None:
         if (warning := await eviction_problem(self._gate.redis)) and warning != self._warning:
@@ -89,19 +96,23 @@ class Sales(Collector):
     def _is_fresh(self) -> bool:
         return time.monotonic() - self._polled < FRESH_S
 
-    def gate_closed(self, event: str) -> bool:
+    async def gate_closed(self, event: str) -> bool:
         """Starts a rebuild at once. False if the gate is missing because there is no such event."""
+        if event not in self._keepers:
+            try:
+                await asyncio.wait_for(self.poll(), FRESH_S)  # another replica may have just created it
+            except (Unavailable, TimeoutError):
+                return True
         if event in self._keepers:
             self._keepers[event][0].wake()
-            return True
-        return not self._is_fresh()
+        return event in self._keepers
 
     async def at_gate(self, event: str, read: Callable[[], Awaitable[T]]) -> T:
         try:
             if is_event_name(event):
                 return await read()
         except GateClosed:
-            if self.gate_closed(event):
+            if await self.gate_closed(event):
                 raise
         raise Refusal(Code.NOT_FOUND, "There is no such event.")
 
