@@ -103,12 +103,12 @@ def _check_guards(
     units, refused, event_limit = dict.fromkeys(guards, 0), [], event.limit_guard
     for order in new:
         buyer, sku, quantity = order.id[:BUYER_HASH_LENGTH], order.sku, order.quantity
-        left, item_limit = guards.get(sku, (0, 0))
+        left, item_limit = guards.get(sku, (0, event_limit))
         in_all, of_item = of_buyer.get(buyer, 0) + quantity, holdings.get((buyer, sku), 0) + quantity
-        if units.get(sku, 0) + quantity > left:
-            refused.append((order, GuardRefused(f"The order would take {sku!r} past its stock.")))
-        elif in_all > event_limit or of_item > item_limit:
+        if in_all > event_limit or of_item > item_limit:
             refused.append((order, GuardRefused("The order would take its buyer past a limit.")))
+        elif units.get(sku, 0) + quantity > left:
+            refused.append((order, GuardRefused(f"The order would take {sku!r} past its stock.")))
         else:
             units[sku] += quantity
             of_buyer[buyer], holdings[buyer, sku] = in_all, of_item
