@@ -15,7 +15,7 @@ LOOPBACK = "127.0.0.1"
 # Below the kernel's range for outgoing connections, one of which could take a port while its process restarts.
 PORTS = range(10_000, 32_768)
 
-_handed_out: set[int] = set()
+_handed_out: dict[int, socket.socket] = {}
 _choosing = threading.RLock()
 
 
@@ -31,12 +31,23 @@ def is_free(port: int) -> bool:
     return True
 
 
+def _reserve(port: int) -> bool:
+    """Keeps other stacks off a port while its server is not listening. The claim ends with this process."""
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0seckill-port-{port}")
+    except OSError:
+        claim.close()
+        return False
+    _handed_out[port] = claim
+    return True
+
+
 def free_port() -> int:
     with _choosing:
         # SystemRandom, as two test runs with one seed would choose alike.
         for port in random.SystemRandom().sample(PORTS, 200):
-            if port not in _handed_out and is_free(port):
-                _handed_out.add(port)
+            if is_free(port) and _reserve(port):
                 return port
     raise StackError(f"There is no free port on {LOOPBACK}.")
 
@@ -96,12 +107,14 @@ class Folder:
     def forget_port(self, name: str) -> None:
         if port := self.recall(f"{name}.port"):
             (self.state / f"{name}.port").unlink()
-            _handed_out.discard(int(port))
+            if claim := _handed_out.pop(int(port), None):
+                claim.close()
 
     def forget_taken_ports(self) -> list[int]:
         """Gives up, and returns, the ports that another program has taken since. Call it while nothing runs."""
         ports = {path.stem: int(path.read_text()) for path in self.state.glob("*.port")}
-        _handed_out.update(ports.values())
+        for port in ports.values():
+            _reserve(port)
         taken = {name: port for name, port in ports.items() if not is_free(port)}
         for name in taken:
             self.forget_port(name)
