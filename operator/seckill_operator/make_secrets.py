@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("namespace")
     parser.add_argument("name")
     arguments = parser.parse_args()
-    config.load_config()
+    config.load_config()  # type: ignore[no-untyped-call]
     try:
         added = complete_secret(client.CoreV1Api(), arguments.namespace, arguments.name)
     except client.ApiException as error:  # the Job tries again

@@ -67,3 +67,9 @@ def release(new_release):
     release.values["grpc"] = {"tlsSecret": "grpc-tls"}
     release.helm("install", "--wait")
     return release
+
+
+@pytest.fixture(scope="session")
+def second(release, new_release):
+    """Beside the first, and not yet installed."""
+    return new_release(database="second")

@@ -121,10 +121,9 @@ def test_a_rush_reaches_new_replicas_and_loses_no_order_to_an_upgrade_or_to_dele
     assert release.request(release.pods("gateway")[0], 8080, "/v1/images/shoe/thumb")  # its pod was replaced
 
 
-def test_a_second_release_from_helm_template_sells_an_event_of_the_same_name(release, new_release, next_image):
-    second = new_release(database="second")
+def test_a_second_release_from_helm_template_sells_an_event_of_the_same_name(release, second, next_image):
     assert not second.values["crd"]["install"]
-    second.values |= {"gateway": {"replicas": 1}, "inventory": {"surgeReplicas": 0}}
+    second.values |= {"gateway": {"replicas": 1}, "inventory": {"surgeReplicas": 0}, "shutdownDelaySeconds": 0}
     for _ in range(2):
         second.kubectl("apply", "-f", "-", stdin=second.helm("template"))
     until(lambda: second.exists("secret/seckill-generated"))
@@ -142,13 +141,11 @@ def test_a_second_release_from_helm_template_sells_an_event_of_the_same_name(rel
     second.kubectl("wait", "--for=condition=Complete", f"--timeout={PATIENCE_S}s", *jobs)
     assert second.get("secret", "seckill-generated")["data"] == secrets
 
+
+def test_uninstalling_keeps_the_data_and_nothing_gets_stuck(release, second):
     second.delete()  # with its sale still open
-    until(lambda: not second.exists(f"namespace/{second.namespace}"))
-
-
-def test_uninstalling_keeps_the_data_and_leaves_nothing_stuck(release):
     run("helm", "uninstall", "seckill", "-n", release.namespace, timeout_s=PATIENCE_S)
     assert all(map(release.exists, [CRD, "seckillevent/drop", "secret/seckill-generated", "pvc/seckill-images"]))
     release.kubectl("delete", "seckillevents", "--all", "--timeout=60s")
     release.delete()
-    until(lambda: not release.exists(f"namespace/{release.namespace}"))
+    until(lambda: not any(each.exists(f"namespace/{each.namespace}") for each in (release, second)))
