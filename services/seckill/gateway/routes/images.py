@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from time import monotonic
 
 import msgspec
+from opentelemetry import trace
 
 from seckill.gateway.app import Gateway
 from seckill.gateway.renditions import Renditions, Wanted, choose_format
@@ -74,12 +75,14 @@ class _Images:
         return json_response(ImageView(image, stored.width, stored.height, self._adopt(image, stored.versions)))
 
     async def refresh(self, request: Request) -> Response:
-        job = await self._refreshes.submit(request.params["image"], None)
+        job = await self._refreshes.submit(request.params["image"], trace.get_current_span())
         return json_response(job, 202, (NO_STORE, ("location", JOB.format(image=job.image, id=job.id))))
 
-    async def _queue_refresh(self, image: str, askers: list[None]) -> list[RefreshView]:
+    async def _queue_refresh(self, image: str, askers: list[trace.Span]) -> list[RefreshView]:
         """One call for all who asked during the last. Sharing a call in flight could give them a job too early."""
-        queued = await self._images.call(self._stub.RefreshImage, RefreshImageRequest(image=image))
+        # The job joins one asker's trace, a sampled one if there is any.
+        with trace.use_span(max(askers, key=lambda asker: asker.get_span_context().trace_flags.sampled)):
+            queued = await self._images.call(self._stub.RefreshImage, RefreshImageRequest(image=image))
         return [self._view(queued.refresh)] * len(askers)
 
     async def job(self, request: Request) -> Response:
