@@ -25,6 +25,7 @@ const SECRET = required("SECKILL_BUYER_SECRET");
 const EVENT = `${ORIGIN}/v1/events/${encodeURIComponent(required("EVENT"))}`;
 const TOKEN_HEADER = b64encode('{"alg":"HS256","typ":"JWT"}', "rawurl");
 const ATTEMPTS = 5;
+const LEDGER_PATIENCE_MS = 60000;
 
 const accepted = new Counter("accepted");
 const refused = new Counter("refused");
@@ -45,7 +46,6 @@ export function optionsFor(scenario, thresholds) {
       ...thresholds,
     },
     discardResponseBodies: true,
-    noUsageReport: true,
     setupTimeout: "20m",
     summaryTrendStats: ["med", "p(90)", "p(99)", "max"],
     systemTags: ["name", "check"],
@@ -83,35 +83,33 @@ export function browse({ item }) {
   }
 }
 
-// Repeats the same key while the outcome is unknown. Returns whether the purchase was accepted.
-export function buy({ item, headers }, name = "purchase") {
-  let status = 0;
+// Repeats the same key while the outcome is unknown. With pollSeconds, a winner then waits for the order to be stored.
+export function buy({ item, headers }, { name = "purchase", pollSeconds = 0 } = {}) {
+  const request = { headers, tags: { name }, timeout: "10s", responseType: pollSeconds ? "text" : "none" };
+  let answer;
   for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
-    const answer = http.post(item.orders, null, { headers, tags: { name }, timeout: "10s" });
-    status = answer.status;
-    if (status && status < 500) break;
+    answer = http.post(item.orders, null, request);
+    if (answer.status && answer.status < 500) break;
     sleep(Number(answer.headers["Retry-After"] || 1) * (1 + Math.random()));
   }
-  unanswered.add(![202, 409, 429].includes(status));
-  (status === 202 ? accepted : refused).add(1);
-  return status === 202;
+  unanswered.add(![202, 409, 429].includes(answer.status));
+  (answer.status === 202 ? accepted : refused).add(1);
+  if (answer.status === 202 && pollSeconds) {
+    const waitedMs = waitUntilStored(`${EVENT}/orders/${answer.json().id}`, headers, pollSeconds);
+    if (name === "purchase") timeToLedger.add(waitedMs);
+  }
 }
 
-// Polls the buyer's orders, and returns how many milliseconds passed until none was queued.
-export function waitUntilStored({ headers }, intervalSeconds, patienceSeconds = 60) {
+function waitUntilStored(url, headers, pollSeconds) {
   const began = Date.now();
   let stored = false;
-  while (!stored && Date.now() - began < patienceSeconds * 1000) {
-    sleep(intervalSeconds);
-    const answer = http.get(`${EVENT}/orders`, { headers, responseType: "text", tags: { name: "orders" } });
-    stored = answer.status === 200 && answer.json().orders.some((order) => order.state !== "queued");
+  while (!stored && Date.now() - began < LEDGER_PATIENCE_MS) {
+    sleep(pollSeconds);
+    const answer = http.get(url, { headers, responseType: "text", tags: { name: "order" }, timeout: "10s" });
+    stored = answer.status === 200 && answer.json().state !== "queued";
   }
   check(stored, { "the order reaches the ledger": Boolean });
   return Date.now() - began;
-}
-
-export function follow(buyer, intervalSeconds) {
-  timeToLedger.add(waitUntilStored(buyer, intervalSeconds));
 }
 
 // Looks at the sale, thinks, and perhaps buys and watches the order.
@@ -119,5 +117,5 @@ export function visit(sale, buyingShare) {
   const buyer = newBuyer(sale);
   browse(buyer);
   sleep(number("THINK_SECONDS", 2) * (0.5 + Math.random()));
-  if (Math.random() < buyingShare && buy(buyer)) follow(buyer, 0.5);
+  if (Math.random() < buyingShare) buy(buyer, { pollSeconds: 0.5 });
 }

@@ -1,6 +1,6 @@
 // A steady 1,000 purchases a second, all of which must win. A few buyers a second follow their order to the ledger.
 import exec from "k6/execution";
-import { buy, follow, newBuyer, number, openSale, optionsFor, share, waitUntilStored } from "./shop.js";
+import { buy, newBuyer, number, openSale, optionsFor, share } from "./shop.js";
 
 const rate = share(number("RATE", 1000));
 const followEvery = Math.ceil(rate / 5);
@@ -23,12 +23,10 @@ export const options = optionsFor(
 // One stored order shows that whatever stores them has started.
 export function setup() {
   const sale = openSale();
-  const first = newBuyer(sale, "first");
-  if (buy(first, "setup")) waitUntilStored(first, 0.2);
+  buy(newBuyer(sale, "first"), { name: "setup", pollSeconds: 0.2 });
   return sale;
 }
 
 export default function (sale) {
-  const buyer = newBuyer(sale);
-  if (buy(buyer) && exec.scenario.iterationInTest % followEvery === 0) follow(buyer, 0.05);
+  buy(newBuyer(sale), { pollSeconds: exec.scenario.iterationInTest % followEvery ? 0 : 0.05 });
 }

@@ -1,0 +1,150 @@
+# For `promtool test rules`, against the rules of a release in the namespace "shop". test_alerts.py adds job="seckill"
+# and, unless it is given, namespace="shop" to each series, and expands `fires` and `quiet` into promtool's own form.
+# Series come from two replicas, and from the release "other", wherever that could change the result.
+- name: a backlog has three severities, and replicas do not add up
+  series:
+    seckill_backlog_orders{event="drop", pod="a"}: 4000x4 6000x4 11000x4 60000x4 0x4
+    seckill_backlog_orders{event="drop", pod="b"}: 4000x4 6000x4 11000x4 60000x4 0x4
+    seckill_backlog_orders{event="drop", namespace="other"}: 90000x24
+  alert: SeckillBacklogHigh
+  quiet: [60s, 80s, 330s]
+  fires:
+    135s: [{event: drop, severity: info}]
+    210s: [{event: drop, severity: info}, {event: drop, severity: warning}]
+    285s: [{event: drop, severity: info}, {event: drop, severity: warning}, {event: drop, severity: critical}]
+- name: steady growth is predicted, and the jump at an opening is not
+  series:
+    seckill_backlog_orders{event="grows", pod="a"}: 0+3000x12
+    seckill_backlog_orders{event="grows", pod="b"}: 0+3000x12
+    seckill_backlog_orders{event="slow"}: 0+300x12
+    seckill_backlog_orders{event="jumps"}: 0 0 30000-500x10
+  alert: SeckillBacklogGrowing
+  quiet: [45s]
+  fires:
+    105s: [{event: grows, severity: warning}]
+    150s: [{event: grows, severity: warning}]
+- name: one old order is enough
+  series:
+    seckill_oldest_queued_seconds{event="drop", pod="a"}: 0+15x10
+    seckill_oldest_queued_seconds{event="drop", pod="b"}: 0+15x10
+    seckill_oldest_queued_seconds{event="fine"}: 2x10
+  alert: SeckillOrdersStuck
+  quiet: [75s]
+  fires: {120s: [{event: drop, severity: critical}]}
+- name: overdue holds
+  series:
+    seckill_hold_overdue_seconds{pod="a"}: 0+15x12
+    seckill_hold_overdue_seconds{pod="b"}: 0x12
+  alert: SeckillHoldsOverdue
+  quiet: [90s]
+  fires: {150s: [{severity: warning}]}
+- name: late webhooks
+  series:
+    seckill_webhook_lag_seconds{pod="a"}: 0+15x30
+    seckill_webhook_lag_seconds{pod="b"}: 0+15x30
+  alert: SeckillWebhooksLate
+  quiet: [300s]
+  fires: {400s: [{severity: warning}]}
+- name: a refund that the shop makes soon wakes nobody
+  series:
+    seckill_refunds_due{event="drop", pod="a"}: 2x70
+    seckill_refunds_due{event="drop", pod="b"}: 2x70
+    seckill_refunds_due{event="prompt"}: 1x20 0x50
+  alert: SeckillRefundsDue
+  quiet: [10m]
+  fires: {16m: [{event: drop, severity: warning}]}
+- name: dead letters, until they are dealt with
+  series:
+    seckill_dead_letters_waiting{event="drop", pod="a"}: 0 0 1 1 0 0
+    seckill_dead_letters_waiting{event="drop", pod="b"}: 0 0 1 1 0 0
+  alert: SeckillDeadLetters
+  quiet: [15s, 75s]
+  fires: {45s: [{event: drop, severity: critical}]}
+- name: a long rebuild
+  series:
+    seckill_gate_closed_seconds{event="drop", pod="a"}: 0 15 30 45 0
+    seckill_gate_closed_seconds{event="drop", pod="b"}: 0 14 29 44 0
+  alert: SeckillRebuildSlow
+  quiet: [30s, 60s]
+  fires: {45s: [{event: drop, severity: critical}]}
+- name: the first drift and a later one
+  series:
+    seckill_drift_total{event="drop", pod="a"}: _x4 1x100 2x10
+  alert: SeckillDrift
+  quiet: [30s, 20m]
+  fires:
+    2m: [{event: drop, severity: warning}]
+    28m: [{event: drop, severity: warning}]
+- name: only an event near its start, and only if no operator finds it ready
+  series:
+    seckill_event_ready{event="near"}: 0x10
+    seckill_event_start_timestamp_seconds{event="near"}: 600x10
+    seckill_event_end_timestamp_seconds{event="near"}: 9000x10
+    seckill_event_ready{event="near", namespace="other"}: 1x10
+    seckill_event_ready{event="far"}: 0x10
+    seckill_event_start_timestamp_seconds{event="far"}: 8000x10
+    seckill_event_end_timestamp_seconds{event="far"}: 9000x10
+    seckill_event_ready{event="over"}: 0x10
+    seckill_event_start_timestamp_seconds{event="over"}: 1x10
+    seckill_event_end_timestamp_seconds{event="over"}: 2x10
+    seckill_event_ready{event="fine", pod="a"}: 0x10
+    seckill_event_ready{event="fine", pod="b"}: 1x10
+    seckill_event_start_timestamp_seconds{event="fine"}: 600x10
+    seckill_event_end_timestamp_seconds{event="fine"}: 9000x10
+  alert: SeckillEventNotReady
+  quiet: [30s]
+  fires: {90s: [{event: near, severity: critical}]}
+- name: errors count over all replicas, and refusals and stray errors do not
+  series:
+    seckill_http_answers_total{api="buyers", code="sold_out", pod="a"}: 0+9000x30
+    seckill_http_answers_total{api="buyers", code="unavailable", pod="b"}: 0+100x12 1200+3000x17
+    seckill_http_answers_total{api="shop", code="internal"}: 0+1x30
+    seckill_http_answers_total{api="buyers", code="ok", namespace="other"}: 0+900000x30
+  alert: SeckillErrorRateHigh
+  quiet: [3m]
+  fires: {7m: [{api: buyers, severity: critical}]}
+- name: a breaker that stays open on any replica
+  series:
+    seckill_breaker_open{component="inventory", downstream="redis", pod="a"}: 1 0 1x5
+    seckill_breaker_open{component="inventory", downstream="redis", pod="b"}: 0x7
+  alert: SeckillBreakerOpen
+  quiet: [45s]
+  fires: {90s: [{component: inventory, downstream: redis, severity: warning}]}
+- name: misses and loads must surge together
+  series:
+    seckill_cache_reads_total{cache="both", level="source"}: 0+600x20
+    seckill_cache_reads_total{cache="both", level="local"}: 0+600x20
+    seckill_cache_loads_total{cache="both", pod="a"}: 0+100x20
+    seckill_cache_loads_total{cache="both", pod="b"}: 0+100x20
+    seckill_cache_reads_total{cache="misses", level="source"}: 0+600x20
+    seckill_cache_loads_total{cache="misses"}: 0+10x20
+    seckill_cache_reads_total{cache="loads", level="source"}: 0+600x20
+    seckill_cache_reads_total{cache="loads", level="local"}: 0+90000x20
+    seckill_cache_loads_total{cache="loads"}: 0+600x20
+  alert: SeckillCacheMissesSurging
+  quiet: [1m]
+  fires: {5m: [{cache: both, severity: warning}]}
+- name: image jobs, and not orders
+  series:
+    seckill_dead_letters_total{queue="_image-purges"}: 0x4 1x80
+    seckill_dead_letters_total{queue="drop"}: 0x4 1x80
+  alert: SeckillImageJobsFailing
+  quiet: [30s, 20m]
+  fires: {2m: [{queue: _image-purges, severity: warning}]}
+- name: a service is down when its last replica is
+  series:
+    up{component="gateway", pod="a"}: 0x20
+    up{component="gateway", pod="b"}: 1x20
+    up{component="inventory"}: 1x8 0x11
+    up{component="order"}: 1x8 stale
+    up{component="order", namespace="other"}: 1x20
+  alert: SeckillServiceDown
+  quiet: [2m]
+  fires: {4m: [{component: inventory, severity: critical}, {component: order, severity: critical}]}
+- name: another release's operator does not count
+  series:
+    up{component="operator"}: 1x4 stale
+    up{component="operator", namespace="other"}: 1x24
+  alert: SeckillOperatorDown
+  quiet: [3m]
+  fires: {5m: [{severity: warning}]}
