@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from monitoring.panels import RELEASE, board, choice, figure, graph, or_zero, per_second, quantiles, traces
+from monitoring.panels import RELEASE, Rows, board, choice, figure, graph, or_zero, per_second, quantiles, traces
 
 SALE = f'{RELEASE}, event="$event"'
 QUEUE = f'{RELEASE}, queue="$event"'
@@ -79,7 +79,7 @@ def sale() -> Dashboard:
         ),
         graph("Gate closed for", "s", {"closed": _sale_gauge("gate_closed_seconds")}, "Buyers get 503 meanwhile."),
     ]
-    rows = {"Now": [now], "Buyers": [buyers], "Storing orders": [storing], "Changes and repairs": [afterwards]}
+    rows: Rows = {"Now": [now], "Buyers": [buyers], "Storing orders": [storing], "Changes and repairs": [afterwards]}
     return (
         board("seckill-sale", "Seckill sale", rows)
         .with_variable(choice("event", f"seckill_ledger_orders{{{RELEASE}}}"))

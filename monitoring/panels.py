@@ -13,10 +13,10 @@ RELEASE = 'job="seckill", namespace="$namespace"'
 PROMETHEUS = model.DataSourceRef("prometheus", "${prometheus}")
 GRID_WIDTH = 24
 
-Panel = stat.Panel | timeseries.Panel
+Rows = Mapping[str, Sequence[Sequence[stat.Panel | timeseries.Panel]]]
 
 
-def board(uid: str, title: str, rows: Mapping[str, Sequence[Sequence[Panel]]]) -> dashboard.Dashboard:
+def board(uid: str, title: str, rows: Rows) -> dashboard.Dashboard:
     """Each row has lines of panels, and the panels of a line share its width."""
     built = (
         dashboard.Dashboard(title)
