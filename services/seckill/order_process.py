@@ -5,14 +5,17 @@ from functools import partial
 from prometheus_client import Gauge
 
 from seckill.broker import open_broker
+from seckill.broker.consume import DEAD_LETTERS, RETRIES
 from seckill.catalog.service import start_catalog
 from seckill.order.backlog import Backlog
 from seckill.order.events import list_events
-from seckill.order.holds import Expiry
+from seckill.order.holds import EXPIRED, Expiry
+from seckill.order.intake import DELAY, STORED
 from seckill.order.ledger_service import LedgerService
-from seckill.order.service import OrderService
+from seckill.order.service import CHANGES, OrderService
 from seckill.order.webhooks import start_webhooks
 from seckill.runtime.database import Database
+from seckill.runtime.event_series import forget_other_events
 from seckill.runtime.process import Process
 from seckill.runtime.rpc import serve_grpc
 from seckill.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
@@ -27,18 +30,19 @@ async def main(process: Process) -> None:
     database, broker = Database(process.settings), open_broker(process.settings)
     backlog = Backlog(database, broker, process.stopping)
 
-    async def count_refunds_due() -> None:
+    async def refresh_series() -> None:
         events = await database.transact(list_events)
         REFUNDS_DUE.clear()
         for event in events:
             REFUNDS_DUE.labels(event.name).set(event.refunds_due)
+        forget_other_events({event.name for event in events}, STORED, DELAY, CHANGES, EXPIRED, RETRIES, DEAD_LETTERS)
 
     services = {
         SHOP_SERVICE: partial(add_OrderServiceServicer_to_server, OrderService(database, backlog)),
         "seckill.v1.LedgerService": partial(add_LedgerServiceServicer_to_server, LedgerService(database, backlog)),
     }
     process.every(0.25, Expiry(database).expire_due, "Expiring holds")
-    process.every(5, count_refunds_due, "Counting refunds")
+    process.every(5, refresh_series, "Refreshing the metrics")
     start_webhooks(process, database)
     try:
         async with (

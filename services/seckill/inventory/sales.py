@@ -11,13 +11,14 @@ from typing import TypeVar
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from seckill.inventory.fence import Fence, FenceBusy
+from seckill.inventory.fence import REBUILDS, Fence, FenceBusy
 from seckill.inventory.gate import Gate, GateClosed
-from seckill.inventory.keeper import Keeper
+from seckill.inventory.keeper import DRIFTS, Keeper
 from seckill.inventory.ledger import Ledger
 from seckill.inventory.outbox import Outbox
 from seckill.inventory.replies import ItemCounts, View
 from seckill.runtime.batching import Batcher
+from seckill.runtime.event_series import forget_other_events
 from seckill.runtime.flights import Flights
 from seckill.runtime.process import Process
 from seckill.runtime.redis import eviction_problem
@@ -92,6 +93,7 @@ class Sales(Collector):
             self._keepers.pop(event)[1].cancel()
         self._definitions.pop(event, None)
         self._outbox.forget(event)
+        forget_other_events(self._keepers, DRIFTS, REBUILDS)
 
     def _is_fresh(self) -> bool:
         return time.monotonic() - self._polled < FRESH_S
@@ -195,7 +197,8 @@ class Sales(Collector):
     async def sample(self) -> None:
         """A scrape cannot wait for Redis, so it reports the last sample."""
         self._sampled = []
-        self._sampled = [sale for sale in await self.all_sales() if sale.items]
+        if self._keepers:
+            self._sampled = [sale for sale in await self.all_sales() if sale.items]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         units = GaugeMetricFamily("seckill_units", "Units over all items.", labels=["event", "kind"])

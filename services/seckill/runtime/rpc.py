@@ -168,6 +168,8 @@ class Downstream:
             ("grpc.enable_http_proxy", 0),
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 500),
+            # This is the timeout of a connection attempt. A deleted pod's address drops packets instead of refusing.
+            ("grpc.min_reconnect_backoff_ms", 3000),
             ("grpc.dns_min_time_between_resolutions_ms", 1000),
             # Takes a frozen or vanished replica out of the rotation.
             ("grpc.keepalive_time_ms", 5000),
