@@ -79,7 +79,9 @@ export function newBuyer(sale, serial = exec.scenario.iterationInTest) {
 
 export function browse({ item }) {
   for (const [name, url] of Object.entries({ event: EVENT, product: item.product, image: item.image })) {
-    if (url) http.get(url, { tags: { name }, timeout: "10s" });
+    if (!url) continue;
+    const { status } = http.get(url, { tags: { name }, timeout: "10s" });
+    check(status, { "a read is not refused": () => status < 400 || status >= 500 });
   }
 }
 
