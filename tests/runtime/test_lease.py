@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -38,3 +39,21 @@ async def test_losing_it_cancels_the_work(redis, prefix):
         async with hold_lease(redis, prefix, ttl_s=0.3):
             await redis.delete(prefix)
             await asyncio.sleep(60)
+
+
+async def test_renewal_ends_although_the_client_swallows_its_cancellation(redis, prefix, monkeypatch):
+    renewing, real_eval = asyncio.Event(), redis.eval
+
+    async def swallowing_eval(*arguments):
+        if "PEXPIRE" in arguments:
+            renewing.set()
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+        return await real_eval(*arguments)
+
+    monkeypatch.setattr(redis, "eval", swallowing_eval)
+    before = asyncio.all_tasks()
+    async with hold_lease(redis, prefix, ttl_s=0.3):
+        await renewing.wait()
+        [renewal] = asyncio.all_tasks() - before
+    assert await asyncio.wait_for(renewal, 30) is None

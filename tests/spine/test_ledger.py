@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from seckill.migrations.main import upgrade
 from seckill.order import schema
 from seckill.sale.ids import order_id
+from seckill.sale.views import order_view
 from seckill.v1 import order_pb2 as pb
 from seckill.v1.queue_pb2 import OrderRecord
 from seckill.v1.sale_pb2 import ORDER_STATE_PAID
@@ -116,6 +117,7 @@ def test_bad_orders_become_dead_letters_and_the_rest_is_stored(spine):
     letters = unguarded.dead_letters()
     reasons = " ".join(letter.reason for letter in letters)
     assert [letter.parked for letter in letters] == [False] * 3
+    assert {order_view(letter.order).state for letter in letters if letter.HasField("order")} == {"queued"}
     assert "past a limit" in reasons and "past its stock" in reasons and "not an OrderRecord" in reasons
     with pytest.raises(grpc.RpcError, match="holds no units"):
         spine.orders.RedriveDeadLetter(pb.RedriveDeadLetterRequest(event=unguarded.name, id=letters[0].id))

@@ -16,7 +16,7 @@ from seckill.sale import orders as rules
 from seckill.sale.ids import is_order_id
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.order_pb2 import DeadLetter, ListDeadLettersResponse
-from seckill.v1.sale_pb2 import Order
+from seckill.v1.sale_pb2 import ORDER_STATE_QUEUED, Order
 
 PAGE = 500
 
@@ -51,7 +51,7 @@ def list_dead_letters(connection: Connection, name: str, after: str) -> ListDead
         if isinstance(job := read_record(name, row.record)[0], QueuedOrder):
             letter.trace_id = job.trace_id
             refused = Order(id=job.id, event=name, buyer=job.buyer, sku=job.sku, quantity=job.quantity)
-            refused.accepted_ms, refused.trace_id = job.accepted_ms, job.trace_id
+            refused.state, refused.accepted_ms, refused.trace_id = ORDER_STATE_QUEUED, job.accepted_ms, job.trace_id
             letter.order.CopyFrom(stored.get(row.id, refused))
         page.dead_letters.append(letter)
     return page

@@ -71,15 +71,16 @@ async def hold_lease(redis: Redis, key: str, *, ttl_s: float = 3) -> AsyncIterat
 
     async def renew(work: asyncio.Timeout) -> None:
         valid_until = time.monotonic() + ttl_s
-        while True:
-            await asyncio.sleep(ttl_s / 3)
+        # The Redis client can swallow a cancellation that meets the end of one of its own waits.
+        while await asyncio.sleep(ttl_s / 3, True) and not renewal.cancelling():
             asked = time.monotonic()
             try:
                 await lease.as_owner("PEXPIRE", key, ttl_ms)
                 valid_until = asked + ttl_s
             except Unavailable as error:
                 if isinstance(error, LeaseLost) or time.monotonic() >= valid_until:
-                    work.reschedule(0)
+                    if not renewal.cancelling():
+                        work.reschedule(0)
                     return
 
     try:

@@ -23,6 +23,7 @@ from seckill.sale.refusals import Unavailable
 log = logging.getLogger(__name__)
 
 SHUTDOWN_DEADLINE_S = 20
+CANCEL_AGAIN_S = 3
 
 
 class Process:
@@ -58,9 +59,10 @@ class Process:
         return self.spawn(repeat(interval_s, step, what))
 
     async def end_background_work(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        while tasks := [task for task in self._tasks if not task.done()]:  # again, if a library swallowed it
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=CANCEL_AGAIN_S)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
