@@ -1,13 +1,15 @@
 """The life of a release on real pods, in order: install, a sale, an upgrade in a rush, a second release, uninstall."""
 
 import json
+import os
 import struct
 import zlib
 from pathlib import Path
 
 import pytest
+import yaml
 
-from tests.chart.rendering import run
+from tests.chart.rendering import ROOT, run
 from tests.e2e.release import CRD, PATIENCE_S, from_now, image_values, until
 
 pytestmark = [pytest.mark.e2e, pytest.mark.timeout(1800)]
@@ -140,6 +142,28 @@ def test_a_second_release_from_helm_template_sells_an_event_of_the_same_name(rel
     jobs = ("jobs", "-l", "app.kubernetes.io/component=secrets")
     second.kubectl("wait", "--for=condition=Complete", f"--timeout={PATIENCE_S}s", *jobs)
     assert second.get("secret", "seckill-generated")["data"] == secrets
+
+
+def test_a_parallel_k6_job_sells_out_through_both_gateways(release):
+    release.apply_event("load-test", items=[{"sku": "shoe", "stock": 50}], workers={"min": 0})
+    built = yaml.safe_load_all(release.kubectl("kustomize", ROOT / "examples/k6"))
+    scripts, job = sorted(built, key=lambda each: each["kind"])
+    (k6,) = job["spec"]["template"]["spec"]["containers"]
+    k6["image"] = os.environ.get("E2E_K6_IMAGE", k6["image"])
+    k6["resources"]["requests"] = {"cpu": "20m"}
+    small = {"RATE": "40", "RUN_SECONDS": "3", "USERS": "160", "P99_MS": "60000"}
+    k6["env"] += [{"name": name, "value": value} for name, value in small.items()]
+    release.apply({"apiVersion": "v1", "kind": "List", "items": [scripts, job]})
+
+    def ended():
+        status = release.get("job", "k6")["status"]
+        return status if status.get("succeeded", 0) + status.get("failed", 0) == 2 else None
+
+    assert until(ended).get("succeeded") == 2, release.kubectl("logs", "-l", "job-name=k6", "--tail=60")
+    assert len(release.stored_ids("load-test")) == 50
+    pages = [release.request(pod, 9090, "/metrics") for pod in release.pods("gateway")]
+    assert ['event="load-test"' in page for page in pages] == [True, True]
+    release.kubectl("delete", "seckillevent", "load-test", "--wait=false")
 
 
 def test_uninstalling_keeps_the_data_and_nothing_gets_stuck(release, second):
