@@ -212,8 +212,10 @@ def delete_event(policy, round):
 def operator_down_from_before_the_warm_up(round):
     """P5: it opens, sells, recovers, stores and closes, with no operator and so with no worker."""
     round.spec |= {"startsAt": from_now(hours=1), "endsAt": from_now(hours=2), "workers": {"warmUp": "1s"}}
+    began = time.monotonic()
     round.apply()
-    round.spec |= {"startsAt": from_now(seconds=6), "endsAt": from_now(seconds=12)}
+    lead_s = 4 + 4 * (time.monotonic() - began)  # for the next apply, on however busy a machine
+    round.spec |= {"startsAt": from_now(seconds=lead_s), "endsAt": from_now(seconds=2 * lead_s + 2)}
     round.apply()
     with round.stack.held("operator"):
         round.crowd.start()

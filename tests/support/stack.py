@@ -23,7 +23,7 @@ import os
 import signal
 import subprocess
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 import urllib3
@@ -151,7 +151,8 @@ class Stack:
     def kill(self, name, number=signal.SIGKILL):
         """After SIGKILL, returns once the process has been replaced, which may not be ready yet."""
         pid = self.pid(name)
-        os.kill(pid, number)
+        with suppress(ProcessLookupError):  # it has just died, and is not replaced yet
+            os.kill(pid, number)
         if number == signal.SIGKILL:
             eventually(lambda: name not in self.names(name) or self.pid(name) != pid, interval_s=0.01)
 
