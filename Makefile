@@ -21,13 +21,13 @@ demo: install ## Run a sale of 1,000 units to 100,000 buyers; ARGS=--keep stays 
 	@$(BIN)/seckill demo $(ARGS)
 
 test: dev ## Run the tests against real servers; ARGS go to pytest
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 test-slow: dev ## Run the tests that are too long for `make test`
 	$(BIN)/pytest -m slow $(ARGS)
 
 chaos: dev ## Run the long fault suite
-	SECKILL_CHAOS_ROUNDS=$(SECKILL_CHAOS_ROUNDS) $(BIN)/pytest tests/faults -m slow $(ARGS)
+	SECKILL_CHAOS_ROUNDS=$(SECKILL_CHAOS_ROUNDS) $(BIN)/pytest --numprocesses 3 tests/faults -m slow $(ARGS)
 
 e2e: dev ## Install the chart in a cluster with real pods, and test it
 	tests/e2e/run $(ARGS)

@@ -52,6 +52,20 @@ def pytest_configure():
     raise_open_files_limit()
 
 
+# `make test` runs these side by side, as tests mostly wait. The folders of a lane share their servers.
+LANES = {
+    "own-stacks": ("faults", "observe", "stack"),
+    "shared-stack": ("cache", "catalog", "gateway", "image", "shop"),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        lane = next((name for name, folders in LANES.items() if item.path.parent.name in folders), "stores")
+        item.add_marker(pytest.mark.xdist_group(lane))
+
+
 def _servers(tmp_path_factory):
     group = Servers(tmp_path_factory.mktemp("servers"))
     yield group

@@ -31,14 +31,12 @@ class KeyLog:
 class Leases:
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self._logs: FIFOCache[str, KeyLog] = FIFOCache(max_bytes, lambda log: log.keys.size_in_bits // 8)
+        self._recent: dict[str, KeyLog] = {}
+        """The same, as a plain dictionary: it is read for every purchase, and from the other thread."""
 
     def is_sold_out(self, event: str, sku: str, key: str, now: float) -> bool:
         """False means only that inventory must decide."""
-        if event not in self._logs:
-            return False
-        try:
-            log = self._logs[event]
-        except KeyError:  # evicted by the other thread
+        if (log := self._recent.get(event)) is None:
             return False
         lease = log.leases.get(sku)
         if lease is None or now >= lease[0]:
@@ -64,3 +62,4 @@ class Leases:
             log.leases[sku] = [asked_at + duration_s, asked_at + duration_s * RENEW_AFTER]
         if self._logs.get(event) is not log:
             self._logs[event] = log
+            self._recent = dict(self._logs)

@@ -1,6 +1,5 @@
 """The gateway process: the buyers' API on one port and the shop's on another."""
 
-import gc
 import resource
 from contextlib import aclosing
 from functools import partial
@@ -22,9 +21,6 @@ async def main(process: Process) -> None:
         if gateway.tokens.jwks:
             process.spawn(gateway.tokens.jwks.run())
         process.every(1, partial(end_slow_bodies, settings.body_timeout_s), "Ending slow requests")
-        # Requests in flight are many and free themselves, so frequent collections would only walk over them.
-        gc.freeze()
-        gc.set_threshold(50_000)
         async with (
             serve_http(gateway.shop, settings.shop_port, settings),
             serve_http(gateway.buyers, settings.port, settings),

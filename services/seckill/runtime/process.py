@@ -1,6 +1,7 @@
 """The life of a process: settings, telemetry, probes, background loops, and a shutdown with a deadline."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -42,6 +43,9 @@ class Process:
 
     async def serve_until_stopped(self) -> None:
         """Is ready until a signal comes, then returns once callers have had time to move to other replicas."""
+        # What a rush allocates frees itself, so frequent collections would only walk over it and over the imports.
+        gc.freeze()
+        gc.set_threshold(50_000)
         self._serving = True
         await self.stopping.wait()
         self._serving = False

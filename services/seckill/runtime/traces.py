@@ -61,7 +61,7 @@ budget = Budget()
 
 
 def new_trace_id() -> str:
-    return random.randbytes(16).hex()
+    return random.getrandbits(128).to_bytes(16).hex()
 
 
 def new_span_id() -> str:

@@ -20,12 +20,21 @@ is_trace_id = re.compile(r"(?!0{32})[0-9a-f]{32}").fullmatch
 is_event_name = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}").fullmatch
 
 
+# Copying a hash costs less than making one with arguments.
+_new_buyer_hash = blake2b(digest_size=BUYER_HASH_LENGTH // 2).copy
+_new_key_hash = blake2b(digest_size=KEY_HASH_LENGTH // 2).copy
+
+
 def buyer_hash(event: str, buyer: str) -> str:
-    return blake2b(f"{event}/{buyer}".encode(), digest_size=BUYER_HASH_LENGTH // 2).hexdigest()
+    digest = _new_buyer_hash()
+    digest.update(f"{event}/{buyer}".encode())
+    return digest.hexdigest()
 
 
 def key_hash(key: str) -> str:
-    return blake2b(key.encode(), digest_size=KEY_HASH_LENGTH // 2).hexdigest()
+    digest = _new_key_hash()
+    digest.update(key.encode())
+    return digest.hexdigest()
 
 
 def order_id(event: str, buyer: str, key: str) -> str:
