@@ -1,14 +1,17 @@
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import grpc
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from kafka import KafkaConsumer
 from sqlalchemy import LargeBinary
 from sqlalchemy.exc import DBAPIError
 
+from seckill.broker.names import queue_names
 from seckill.migrations.main import upgrade
 from seckill.order import schema
 from seckill.sale.ids import order_id
@@ -27,6 +30,14 @@ def publish(sale, *orders, epoch=1):
     reservations = [{"id": order_id(sale.name, b, k), "buyer": b, "sku": "shoe", "quantity": 1} for b, k in orders]
     record = OrderRecord(event=sale.name, epoch=epoch, accepted_ms=now_ms(), reservations=reservations)
     sale.spine.on_broker(lambda broker: broker.publish(sale.name, record.SerializeToString()))
+
+
+def dead_letter_copy(sale):
+    settings = sale.spine.settings
+    topic = queue_names(settings["prefix"], sale.name).dead_letters
+    brokers = settings["broker_url"].removeprefix("kafka://")
+    with closing(KafkaConsumer(topic, bootstrap_servers=brokers, auto_offset_reset="earliest")) as consumer:
+        return next(consumer)
 
 
 @contextmanager
@@ -100,7 +111,12 @@ def test_bad_orders_become_dead_letters_and_the_rest_is_stored(spine):
         [letter] = eventually(sale.dead_letters, timeout_s=60)
         assert (letter.id, letter.parked, letter.order.buyer) == (poisoned, True, "poison")
         assert "poison" in letter.reason and len(letter.trace_id) == 32
+        assert dict(dead_letter_copy(sale).headers) == {
+            "reason": letter.reason.encode(),
+            "trace-id": letter.trace_id.encode(),
+        }
         sale.lose_redis()
+        sale.apply()
         assert sale.audit().items[0].reserved == 3
         assert sale.attempt(["poison"]).remarks[0].order.price.amount == "199.00"
         redrive = pb.RedriveDeadLetterRequest(event=sale.name, id=poisoned)
@@ -159,18 +175,21 @@ def test_an_order_keeps_the_price_that_it_was_accepted_at(spine):
     assert [change.kind for change in sale.changes()] == ["reserved", "flagged", "paid", "flagged"]
 
 
-def test_payments_that_race_their_expiry_end_in_one_state_each(spine):
-    sale = spine.sale(items=PRICED, hold_ms=1500)
-    ids = sale.win(*(f"b{n}" for n in range(600)))
-    due_ms = sale.get(ids[0]).expires_ms
-    time.sleep(max(0, due_ms - now_ms() - 50) / 1000)
+@pytest.mark.parametrize(("payments", "hold_ms"), [(500, 1500), pytest.param(10_000, 6000, marks=pytest.mark.slow)])
+def test_payments_that_race_their_expiry_end_in_one_state_each(spine, payments, hold_ms):
+    stock = payments + 500
+    sale = spine.sale(items=[{"sku": "shoe", "stock": stock}], hold_ms=hold_ms)
+    ids = [id for first in range(0, stock, 500) for id in sale.win(*(f"b{first + n}" for n in range(500)))]
+    payers = random.Random(1).sample(ids, payments)
+    time.sleep(max(0, sale.get(ids[0]).expires_ms - now_ms() - payments / 5) / 1000)
     with ThreadPoolExecutor(32) as pool:
-        told = dict(zip(ids[:500], pool.map(lambda id: state_name(sale.pay(id).order), ids[:500]), strict=True))
+        told = dict(zip(payers, pool.map(lambda id: state_name(sale.pay(id).order), payers), strict=True))
     eventually(lambda: sale.audit().items[0].reserved == 0)
     assert set(told.values()) <= {"paid", "refund_due"}
     assert {row["id"]: row["state"] for row in sale.rows()} == dict.fromkeys(ids, "expired") | told
     report, paid = sale.audit(), list(told.values()).count("paid")
-    assert (report.balanced, report.items[0].paid, report.items[0].available) == (True, paid, 1000 - paid)
+    print(f"{paid} of {payments} payments came in time")
+    assert (report.balanced, report.items[0].paid, report.items[0].available) == (True, paid, stock - paid)
 
 
 def test_an_order_that_cannot_be_changed_holds_up_no_other(spine):

@@ -1,4 +1,4 @@
-"""A sale's table grows faster than the planner's statistics. No statement may then fall back to reading all its rows."""
+"""A sale's table grows faster than the planner's statistics. No statement may then read all its rows."""
 
 from sqlalchemy import text
 
@@ -14,7 +14,8 @@ from seckill.v1.sale_pb2 import Event
 
 ORDERS = 20_000
 ROWS_READ = {
-    "mysql": "SELECT SUM(VARIABLE_VALUE) FROM performance_schema.session_status WHERE VARIABLE_NAME LIKE 'Handler_read%'",
+    "mysql": "SELECT SUM(VARIABLE_VALUE) FROM performance_schema.session_status"
+    " WHERE VARIABLE_NAME LIKE 'Handler_read%'",
     "postgresql": "SELECT SUM(seq_tup_read + COALESCE(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables",
 }
 

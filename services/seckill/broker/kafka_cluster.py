@@ -86,7 +86,11 @@ def failure(error: BaseException) -> Unavailable:
     if isinstance(error, errors.AuthorizationError):
         return KAFKA.failure(error, Cause.PERMISSION)
     if isinstance(error, errors.InvalidReceiveError) or "socket disconnected" in str(error):
-        return KAFKA.failure("the broker hung up, as it also does when its listener expects kafkas:// or a user")
+        # Its word on a failed login can be lost in the hang-up that follows it.
+        return KAFKA.failure(
+            "the broker hung up, as it also does when its listener expects kafkas:// or a user,"
+            " or refuses SECKILL_BROKER_PASSWORD or SECKILL_KAFKA_SASL_MECHANISM"
+        )
     return KAFKA.failure(error)
 
 

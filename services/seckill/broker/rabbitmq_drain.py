@@ -40,13 +40,14 @@ async def _drain_in_one_turn(
     *,
     may_yield: bool,
 ) -> bool:
+    yielded = False
+
     async def give_way() -> None:
         nonlocal yielded
         if may_yield and await must_yield():
             yielded = True
             await discard(claim.channel)
 
-    yielded = False
     async with rabbitmq_errors():
         claim = await Claim.open(link, name)
     try:
