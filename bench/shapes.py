@@ -95,13 +95,14 @@ SHAPES: dict[str, Callable[[], Result]] = {
     "ES256": partial(signed_with, "ES256"),
     "10 events": partial(many_events, 10),
     "10 events, min 0 workers": partial(many_events, 10, workers={"min": 0}),
-    "100 events, min 0 workers": partial(many_events, 100, workers={"min": 0}),
     "100 items": partial(many_items, 100),
     "1,000 items": partial(many_items, 1000),
     "one size sold out": one_size_sold_out,
     "rate-limited": partial(refused, {"rateLimit": {"event": {"perSecond": 10, "burst": 10}}}, 429),
     "over the limit": partial(refused, {"rateLimit": ANY_NUMBER["rateLimit"]}, 409, buyers=1000),
     "early": partial(refused, {"startsAt": "2098-01-01T00:00:00Z"}, 409),
+    # Last, as a hundred workers can swamp a small machine.
+    "100 events, min 0 workers": partial(many_events, 100, workers={"min": 0}),
 }
 OTHER_STACKS = {"PostgreSQL": {"database": "postgresql"}, "RabbitMQ": {"broker": "rabbitmq"}}
 
@@ -133,7 +134,11 @@ def main(only: tuple[str, ...]) -> None:
         winners(duration="15s")  # for the broker's JVM
         plain = [winners()]
         for name in [name for name in SHAPES if name in only or not only]:
-            result = SHAPES[name]()
+            try:
+                result = SHAPES[name]()
+            except (SystemExit, click.ClickException) as failure:
+                print(f"{name:28} failed: {failure}", flush=True)
+                continue
             plain.append(winners(duration="3s"))
             report(name, result, plain[-2:])
         report("plain", plain[0], plain)

@@ -193,7 +193,7 @@ jobs:
 telemetry:
   logLevel: INFO
   # How many traces each process may start in a second.
-  tracesPerSecond: 10
+  tracesPerSecond: 5
   # Standard OpenTelemetry variables, such as OTEL_EXPORTER_OTLP_ENDPOINT: http://collector.monitoring:4317
   otel: {}
   # A Secret whose key otlp-headers becomes OTEL_EXPORTER_OTLP_HEADERS.

@@ -26,7 +26,7 @@ def test_spans_follow_inventorys_choice_and_the_budget(servers, services):
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, server)
     endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     server.start()
-    gateway = Client(servers, services, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, traces_per_second=2)
+    gateway = Client(servers, services, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, traces_per_second=1)
     passed_down = {}
     services.script["CancelOrder"] = lambda _, context: (
         passed_down.update(context.invocation_metadata())

@@ -21,11 +21,11 @@ class Clock:
 
 
 def test_a_quiet_sales_first_burst_is_traced_whole():
-    assert Budget(10, Clock()).take(60) == 60
+    assert Budget(5, Clock()).take(60) == 60
 
 
 def test_a_crowd_of_refusals_leaves_half_for_winners():
-    budget = Budget(10, clock := Clock())
+    budget = Budget(5, clock := Clock())
     for _ in range(5000):
         clock.now += 0.001
         budget.take(refusal=True)
@@ -57,7 +57,7 @@ def test_threads_never_spend_a_token_twice():
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPoolExecutor(4) as pool:
-            taken = sum(pool.map(lambda _: sum(budget.take() for _ in range(20_000)), range(4)))
+            taken = sum(pool.map(lambda _: sum(budget.take() for _ in range(40_000)), range(4)))
     finally:
         sys.setswitchinterval(interval)
     assert taken == 4096 * SAVED_S

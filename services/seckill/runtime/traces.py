@@ -25,7 +25,7 @@ from seckill.runtime.settings import Settings
 from seckill.runtime.span_export import Complaints, Reporting, configured_exporters
 
 # How many seconds of the budget can be saved up, for a burst in a quiet sale.
-SAVED_S = 10
+SAVED_S = 20
 FLUSH_DEADLINE_S = 2
 
 tracer = trace.get_tracer("seckill", schema_url=conventions.SCHEMA_URL)

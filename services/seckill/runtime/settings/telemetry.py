@@ -10,5 +10,5 @@ class TelemetrySettings(BaseModel):
         "INFO", description="The least severe level that is logged."
     )
     traces_per_second: float = Field(
-        10, ge=0, allow_inf_nan=False, description="How many traces each process may start in a second."
+        5, ge=0, allow_inf_nan=False, description="How many traces each process may start in a second."
     )
