@@ -160,13 +160,13 @@ def dead_letter_then_lose_redis(round):
     try:
         round.open(with_worker=True)
         assert round.crowd.insist(lambda: round.crowd.attempt(poison)).status == 202
-        round.crowd.wins.append(poison)
         [letter] = until(lambda: round.shop("/dead-letters").json()["deadLetters"])
         round.flush_redis()
         assert round.crowd.insist(lambda: round.crowd.attempt(poison)).body["id"] == letter["id"]
     finally:
         round.sql("ALTER TABLE orders DROP CONSTRAINT poison")
     round.stack.run("seckill", "dlq", "redrive", round.event, letter["id"])
+    round.crowd.wins.append(poison)  # not before, or this buyer could come back for a second dead letter
 
 
 def lower(what, round):
