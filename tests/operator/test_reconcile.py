@@ -76,6 +76,7 @@ def operator_down(release):
 
 
 def test_an_event_becomes_a_sale_with_its_limits_and_workers(release, namespace):
+    namespace.create_event()  # until one is ready, the services may be starting, which would add a notice
     bucket = {"perSecond": 1_000_000, "burst": 2_000_000}
     event = namespace.create_event("a.b", stock=3, rateLimit={"event": bucket}, workers={"maxWritesPerSecond": 500})
     assert release.buy(event, 3) == [OUTCOME_ACCEPTED] * 3
