@@ -52,7 +52,7 @@ TOPIC_CONFIG = {
 class KafkaBroker:
     def __init__(self, address: Address, settings: Settings) -> None:
         self._config = client_config(address, settings)
-        self._cluster = Cluster(self._config)
+        self._cluster = Cluster(address.hosts, self._config)
         self._names = partial(queue_names, settings.prefix)
         self._replicas = settings.kafka_replicas
         self._creations = Batcher(self._create_together, max_batch=50)
@@ -143,7 +143,7 @@ class KafkaBroker:
                     await self._cluster.persist(1, partial(commit, positions))
 
     async def close(self) -> None:
-        await self._cluster.close()
+        self._cluster.close()
 
     async def _produce(self, name: str, record: bytes, headers: Sequence[tuple[str, bytes]]) -> None:
         if not (routes := self._routes.get(name)):

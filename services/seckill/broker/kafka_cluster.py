@@ -1,4 +1,4 @@
-"""Awaitable requests to a Kafka cluster, over kafka-python's connections, protocol classes and one I/O thread.
+"""Awaitable requests to a Kafka cluster, over kafka-python's connections and protocol classes.
 
 Its producer and admin client sit on the same layer, but do not fit a long-lived service: they hide why a connection
 failed, spin while a broker is down, ask about a deleted topic for ever, and keep a coordinator that has moved.
@@ -13,23 +13,22 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from kafka import errors
-from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
 
+from seckill.broker.kafka_connection import Connection
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores import Address, BadSetting, Cause, Store, host_and_port
 from seckill.sale.refusals import Unavailable
 
 T = TypeVar("T")
-Node = int | str
+Node = int | tuple[str, int]
+"""A broker's id, or an address from the URL."""
 
 KAFKA = Store("Kafka", "SECKILL_BROKER")
-CONNECT_TIMEOUT_S = 3
 REQUEST_TIMEOUT_S = 10
 # How long one broker may take over a question that any broker can answer, before another is asked as well.
 PATIENCE_S = 0.5
 RETRY_PAUSE_S = 0.05
-MAX_IN_FLIGHT = 2000
 
 
 @dataclass(frozen=True)
@@ -95,20 +94,16 @@ def failure(error: BaseException) -> Unavailable:
 
 
 class Cluster:
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, seeds: list[tuple[str, int]], config: dict[str, Any]) -> None:
         # The library logs several errors for each attempt to connect. The same causes reach callers as Unavailable.
         logging.getLogger("kafka").setLevel(logging.CRITICAL)
-        self._network = NetworkSelector(client_id=config["client_id"])
-        # Its own back-off would replace the cause of a failure with "not ready"; `persist` paces the attempts.
-        self._connections = KafkaConnectionManager(
-            self._network, **config, reconnect_backoff_ms=0, max_in_flight_requests_per_connection=MAX_IN_FLIGHT
-        )
-        self._seeds: list[Node] = [seed.node_id for seed in self._connections.cluster.bootstrap_brokers()]
-        self._brokers: list[Node] = []
+        self._seeds, self._config = seeds, config
+        self._brokers: dict[int, tuple[str, int]] = {}
+        self._connections: dict[Node, Connection] = {}
         self._responsive: Node | None = None
+        self._closed = False
         self.controller = -1
         """Who takes administrative requests, as of the last `describe`."""
-        self._network.start()
 
     async def persist(self, deadline_s: float, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeats an attempt while its errors are passing ones, and turns the last of them into Unavailable."""
@@ -130,46 +125,17 @@ class Cluster:
     async def send(self, node: Node, request: Any) -> Any:
         if node == -1:
             raise errors.LeaderNotAvailableError("a partition has no leader")
-        loop = asyncio.get_running_loop()
-        answer: asyncio.Future[Any] = loop.create_future()
-
-        def settle(outcome: Any) -> None:
-            if answer.done():
-                return
-            if not isinstance(outcome, Exception):
-                answer.set_result(outcome)
-            elif isinstance(outcome, errors.KafkaError):
-                answer.set_exception(outcome)
-            else:
-                answer.set_exception(errors.KafkaConnectionError(repr(outcome)))
-
-        def report(outcome: Any) -> None:
-            loop.call_soon_threadsafe(settle, outcome)
-
-        def on_io_thread() -> None:
-            try:
-                self._connection(node).send_request(request).add_both(report)
-            except errors.UnknownBrokerIdError:
-                report(errors.NodeNotReadyError(f"broker {node} is down"))
-            except Exception as error:
-                report(error)
-
-        if self._connections.closed:
+        if self._closed:
             raise KAFKA.failure("the client is closed")
-        self._network.call_soon_threadsafe(on_io_thread)
-        return await answer
-
-    def _connection(self, node: Node) -> Any:
-        connection = self._connections.get_connection(node, CONNECT_TIMEOUT_S * 1000, refresh_metadata_on_err=False)
-        if connection.initializing:
-            # The library puts no limit on a TLS handshake.
-            late = errors.KafkaConnectionError(f"no connection within {CONNECT_TIMEOUT_S} s")
-            self._network.call_later(CONNECT_TIMEOUT_S, lambda: connection.initializing and connection.close(late))
-        return connection
+        if (connection := self._connections.get(node)) is None or connection.closed:
+            if (address := self._brokers.get(node) if isinstance(node, int) else node) is None:
+                raise errors.NodeNotReadyError(f"broker {node} is down")
+            connection = self._connections[node] = Connection(*address, self._config)
+        return await connection.send(request)
 
     async def ask_any(self, request: Callable[[], Any]) -> Any:
         """The first answer of any broker, so that a dead or frozen one costs a moment at most."""
-        nodes = random.sample(self._brokers, len(self._brokers)) + self._seeds
+        nodes: list[Node] = [*random.sample(list(self._brokers), len(self._brokers)), *self._seeds]
         nodes.sort(key=lambda node: node != self._responsive)
         asked: dict[asyncio.Future[Any], Node] = {}
         failures: list[BaseException] = []
@@ -183,7 +149,7 @@ class Cluster:
                 for question in done:
                     node = asked.pop(question)
                     if not question.exception():
-                        self._responsive = node if node in self._brokers else None
+                        self._responsive = node if isinstance(node, int) else None
                         return question.result()
         finally:
             for question in asked:
@@ -199,8 +165,7 @@ class Cluster:
             return MetadataRequest(topics=topics, allow_auto_topic_creation=False, min_version=10, max_version=12)
 
         response = await (self.ask_any(request) if node is None else self.send(node, request()))
-        self._network.call_soon_threadsafe(lambda: self._connections.cluster.update_metadata(response))
-        self._brokers = [broker.node_id for broker in response.brokers]
+        self._brokers = {broker.node_id: (broker.host, broker.port) for broker in response.brokers}
         self.controller = response.controller_id
         found = {}
         for topic in response.topics:
@@ -228,10 +193,7 @@ class Cluster:
         check(response.error_code, f"the group {group}")
         return int(response.node_id)
 
-    async def close(self) -> None:
-        def shut() -> None:
-            self._network.run(self._connections.close)
-            self._network.close()
-
-        if not self._connections.closed:
-            await asyncio.to_thread(shut)
+    def close(self) -> None:
+        self._closed = True
+        for connection in self._connections.values():
+            connection.close()
