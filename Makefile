@@ -1,6 +1,7 @@
-# Needs only Python 3.11 or newer and make. Servers and other tools are installed on first use.
+# Needs only Python 3.11 or newer and make. Servers, tools and the image's Python are installed on first use.
 PYTHON ?= python3
 BIN := .venv/bin
+UV := uv==0.14.0
 PIP := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
 COMPILE := $(BIN)/python -m compileall -q services cli operator
 TOOL := $(BIN)/python -m seckill_cli.stack.tools
@@ -60,8 +61,12 @@ constraints: $(BIN)/uv ## Pin new dependencies in constraints.txt; ARGS=--upgrad
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Seckill needs Python 3.11 or newer: make PYTHON=...")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv==0.14.0
+	$(PYTHON) -m venv --clear .venv/setup
+	.venv/setup/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt $(UV) py-rattler
+	.venv/setup/bin/python scripts/install_python.py "$$PWD/.venv/python"
+	.venv/python/bin/python -m venv --without-pip .venv
+	.venv/setup/bin/uv pip install --quiet --python $(BIN)/python $(UV)
+	@rm -r .venv/setup
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(PIP) --editable .

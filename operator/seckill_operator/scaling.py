@@ -19,11 +19,14 @@ LEVEL_READINGS = 3
 TREND_READINGS = 5
 # With no worker the order service stores the backlog, seconds late. That suits a stray order and not a steady flow.
 STEADY_FLOW_S = 30
+# Orders spend about this long in a fetch and a transaction, however many workers there are.
+IN_TRANSIT_S = 0.5
 
 
 class Reading(NamedTuple):
     at_s: float
     backlog: int
+    stored: int
 
 
 def next_replicas(spec: Spec, *, now_ms: float, current: int, unchanged_s: float, readings: Sequence[Reading]) -> int:
@@ -46,8 +49,10 @@ def next_replicas(spec: Spec, *, now_ms: float, current: int, unchanged_s: float
 def _needed(readings: Sequence[Reading], target: int) -> int:
     if len(readings) < LEVEL_READINGS:
         return 0
-    level, latest = min(reading.backlog for reading in readings[-LEVEL_READINGS:]), readings[-1].backlog
-    expected: float = level
+    recent = readings[-LEVEL_READINGS:]
+    in_transit = IN_TRANSIT_S * max(0, *((b.stored - a.stored) / (b.at_s - a.at_s) for a, b in pairwise(recent)))
+    level, latest = min(reading.backlog for reading in recent) - in_transit, readings[-1].backlog - in_transit
+    expected = level
     rates = [(b.backlog - a.backlog) / (b.at_s - a.at_s) for a, b in pairwise(readings[-TREND_READINGS:])]
     if len(readings) >= TREND_READINGS and min(rates) > 0 and latest > target / 2:
         expected = latest + min(rates) * LOOK_AHEAD_S

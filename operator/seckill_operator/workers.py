@@ -29,7 +29,7 @@ class WorkerPool:
     def record(self, sale: Sale | None) -> None:
         """Once for each poll."""
         if sale and sale.HasField("backlog"):
-            self._readings.append(Reading(self._world.clock(), sale.backlog))
+            self._readings.append(Reading(self._world.clock(), sale.backlog, sale.orders - sale.backlog))
         else:
             self._readings.clear()
 

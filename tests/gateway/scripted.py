@@ -17,7 +17,10 @@ from seckill.v1 import inventory_pb2_grpc, order_pb2, order_pb2_grpc
 
 SECRET = "current-" * 4
 SHOP_TOKEN = "shop-token"
-SCRIPTED = ("FindOrders", "GetSale", "LookUpOrders", "CancelOrder", "ExportOrders", "ListOrders", "ListChanges")
+SCRIPTED = (
+    *("FindOrders", "FindBuyersOrders", "GetSale"),
+    *("LookUpOrders", "CancelOrder", "ChangeOrders", "ExportOrders", "ListOrders", "ListChanges"),
+)
 
 
 def token(buyer="ann", *, key=None, header=None, **claims):
@@ -60,6 +63,7 @@ class Services(inventory_pb2_grpc.InventoryServiceServicer, order_pb2_grpc.Order
         self.decide = answer_all
         self.script = {
             "FindOrders": lambda *_: gate.FindOrdersResponse(),
+            "FindBuyersOrders": lambda asked, _: gate.FindBuyersOrdersResponse(buyers=[{} for _ in asked.buyers]),
             "LookUpOrders": lambda *_: order_pb2.LookUpOrdersResponse(),
             "ListOrders": lambda *_: order_pb2.ListOrdersResponse(),
             "ListChanges": lambda *_: order_pb2.ListChangesResponse(),

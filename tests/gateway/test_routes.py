@@ -44,9 +44,11 @@ def test_an_order_is_never_called_missing_on_a_guess(gateway, services, method):
     assert b"10.0.0.1" not in answer.data
 
 
-def test_a_buyers_list_has_each_order_once_over_its_pages(gateway, services):
+@pytest.mark.parametrize("complete", [True, False])
+def test_a_buyers_list_has_each_order_once_over_its_pages(gateway, services, complete):
     stored = [Order(id=FIRST, state=ORDER_STATE_RESERVED)]
-    services.script["FindOrders"] = in_gate(SECOND, FIRST)
+    at_gate = gate.BuyersOrders(orders=in_gate(SECOND, FIRST)().orders, complete=complete)
+    services.script["FindBuyersOrders"] = lambda *_: gate.FindBuyersOrdersResponse(buyers=[at_gate])
     services.script["LookUpOrders"] = lambda *_: ledger.LookUpOrdersResponse(orders=stored)
     services.script["ListOrders"] = lambda asked, _: ledger.ListOrdersResponse(orders=[] if asked.after else stored)
 
@@ -62,7 +64,7 @@ def test_a_buyers_list_has_each_order_once_over_its_pages(gateway, services):
 
 def test_a_buyer_cannot_make_the_order_service_search_the_broker(gateway, services):
     asked = []
-    services.script["CancelOrder"] = lambda request, _: asked.append(request)
+    services.script["CancelOrder"] = services.script["ChangeOrders"] = lambda request, _: asked.append(request)
     assert_problem(gateway.as_buyer(f"/v1/events/drop/orders/{FIRST}/cancel", "POST"), 404, "not_found")
     assert not asked
 

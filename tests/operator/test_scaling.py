@@ -16,8 +16,8 @@ def specs(draw):
     return a_spec(low=low, high=high, partitions=partitions, target=draw(st.integers(1, 20_000)))
 
 
-def decide(backlogs, *, current, spec=None, now_ms=OPEN_MS, unchanged_s=1000):
-    readings = [Reading(second, backlog) for second, backlog in enumerate(backlogs)]
+def decide(backlogs, *, current, spec=None, now_ms=OPEN_MS, unchanged_s=1000, stored_per_s=0):
+    readings = [Reading(second, backlog, second * stored_per_s) for second, backlog in enumerate(backlogs)]
     return next_replicas(spec or a_spec(), now_ms=now_ms, current=current, unchanged_s=unchanged_s, readings=readings)
 
 
@@ -49,6 +49,12 @@ def test_workers_follow_the_calendar(now_ms, backlog, current, expected):
 )
 def test_workers_are_added_only_for_a_real_backlog(backlogs, expected):
     assert decide(backlogs, current=1) == expected
+
+
+def test_orders_on_their_way_through_a_worker_that_keeps_up_are_no_backlog():
+    assert decide([6000] * 3, current=1, stored_per_s=14_000) == 1
+    assert decide([0, 2000, 3500, 4500, 5500], current=1, stored_per_s=14_000) == 1
+    assert decide([20_000] * 3, current=1, stored_per_s=14_000) == 3
 
 
 def test_with_no_minimum_a_steady_flow_gets_a_worker_and_a_stray_order_does_not():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -127,7 +128,8 @@ def test_observe_scrapes_every_process_and_collects_traces_on_loopback(make_stac
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     root, uv = Path(__file__).parents[2], Path(sys.executable).with_name("uv")
     subprocess.run([uv, "build", "--quiet", "--out-dir", tmp_path, root], check=True)
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, tmp_path / "venv"], check=True)
+    oldest_python = ["--python", shutil.which("python3.11") or sys.executable]
+    subprocess.run([uv, "venv", "--quiet", *oldest_python, tmp_path / "venv"], check=True)
     install = [uv, "pip", "install", "--quiet", "--python", tmp_path / "venv", "-c", root / "constraints.txt"]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
     output = subprocess.check_output([tmp_path / "venv/bin/seckill", "demo", "--buyers=2000"], cwd=tmp_path, text=True)

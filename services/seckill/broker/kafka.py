@@ -8,7 +8,7 @@ import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -53,7 +53,7 @@ class KafkaBroker:
     def __init__(self, address: Address, settings: Settings) -> None:
         self._config = client_config(address, settings)
         self._cluster = Cluster(address.hosts, self._config)
-        self._names = partial(queue_names, settings.prefix)
+        self._names = lru_cache(MAX_REMEMBERED_TOPICS)(partial(queue_names, settings.prefix))
         self._replicas = settings.kafka_replicas
         self._creations = Batcher(self._create_together, max_batch=50)
         self._routes: TTLCache[str, list[tuple[int, int]]] = TTLCache(MAX_REMEMBERED_TOPICS, ROUTE_LIFETIME_S)

@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib import import_module
 
+from seckill.gateway.commands import Commands
 from seckill.gateway.cors import Cors
 from seckill.gateway.orders import BuyersOrders
 from seckill.gateway.router import Router
@@ -29,6 +30,7 @@ class Gateway:
         self.catalog = Downstream("catalog", settings.order_target, settings)
         self.image = Downstream("image", settings.image_target, settings) if settings.image_target else None
         self.orders = BuyersOrders(self.inventory, self.order)
+        self.commands = Commands(self.order)
         self.describe_products: Callable[[Sequence[str]], Awaitable[Mapping[str, object]]] = _no_products
         """Products by id, as the event page embeds them. It neither raises nor waits long. Their routes set it."""
 

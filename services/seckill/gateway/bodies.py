@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from time import monotonic
+from typing import Any
 
 from granian.rsgi import Headers, HTTPProtocol
 
@@ -22,6 +23,7 @@ class Reading:
     ) -> None:
         self._done, self._limit, self._started = done, limit, monotonic()
         self._abort: Callable[[], None] | None = None
+        self._reader: Any = None
         self._size = size = int(headers.get("content-length", 0))  # the server has checked that it is a number
         _reading[self] = True
         if "transfer-encoding" in headers:
@@ -41,11 +43,12 @@ class Reading:
             self._too_large()
         elif last:
             self._finish(bytes(self._received))
-        elif self in _reading:
-            self._abort = self._reader.read(self._add, self._broken)
+        elif reader := self._reader:
+            self._abort = reader.read(self._add, self._broken)
 
     def _finish(self, result: bytes | Refusal) -> None:
         if _reading.pop(self, False):  # atomic, so the body and the sweep cannot both win
+            self._reader = None  # the connection stays open for as long as anything refers to its reader
             self._done(result)
 
     def _too_large(self) -> None:

@@ -35,6 +35,8 @@ MAX_BATCH = 1000
 MAX_WAIT_S = 3
 MAX_LANES = 256
 LEDGER_WAIT_S = 0.3
+RUSH_BATCH = 8
+MAX_GATHER_MS = 4
 _ACCEPTED_HEADERS = (JSON,)
 _SAY_NOTHING_OF_THE_EVENT = {gate.OUTCOME_NOT_FOUND, gate.OUTCOME_BAD_REQUEST, gate.OUTCOME_UNAVAILABLE}
 
@@ -94,7 +96,9 @@ class Purchases:
         return batch
 
     async def _run(self, event: str, lane: list[Purchase]) -> None:
+        batch: list[Purchase] = []
         while True:
+            await _let_gather(lane, len(batch))
             with self._lock:
                 if not (batch := self._take(lane, MAX_BATCH)):
                     del self._lanes[event]
@@ -208,6 +212,14 @@ class Purchases:
         if monotonic() - self._logged_at > 5:
             self._logged_at = monotonic()
             log.warning("Purchases of %s are failing: %s", event, cause)
+
+
+async def _let_gather(lane: list[Purchase], previous: int) -> None:
+    """A call costs as much for one purchase as for twenty. So in a rush, the first few of a wave wait for more."""
+    for _ in range(MAX_GATHER_MS if previous >= RUSH_BATCH else 0):
+        if len(lane) >= previous // 2:
+            return
+        await asyncio.sleep(0.001)
 
 
 def _shed_older(batch: list[Purchase], oldest: float) -> list[Purchase]:

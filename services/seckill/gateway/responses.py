@@ -12,7 +12,7 @@ Headers = tuple[tuple[str, str], ...]
 
 JSON = ("content-type", "application/json")
 NO_STORE = ("cache-control", "no-store")
-_PROBLEM = (("content-type", "application/problem+json"), NO_STORE)
+_PROBLEM = ("content-type", "application/problem+json")
 _STATUSES = {
     Code.BAD_REQUEST: 400,
     Code.UNAUTHENTICATED: 401,
@@ -56,7 +56,9 @@ def problem(
 ) -> Response:
     status = status or _STATUSES.get(code, 409)  # type: ignore[call-overload]
     body = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail, **(members or {})}
-    return Response(status, _PROBLEM + (headers or _USUAL_HEADERS.get(status, ())), to_json(body), str(code))
+    headers = (_PROBLEM, *(headers or _USUAL_HEADERS.get(status, ())))
+    # A 409 answers only a POST, which nothing caches, and it is what most of a crowd gets.
+    return Response(status, headers if status == 409 else (*headers, NO_STORE), to_json(body), str(code))
 
 
 UNAVAILABLE = problem(Code.UNAVAILABLE, "No answer is available just now. Repeat the same request shortly.")

@@ -115,11 +115,15 @@ class Router:
             else:
                 answer = _NO_SHOP_TOKEN
         except Exception as error:
-            answer = self._failure(error)
+            answer = self.failure(error)
         if answer is None:
-            self._loop.call_soon_threadsafe(self._start, route.handler, request)
+            self.hand_over(route.handler, request)
         elif answer is not True:
             request.send(answer)
+
+    def hand_over(self, handler: Handler | None, request: Request) -> None:
+        """From either thread: has the handler answer the request, in a task on the loop."""
+        self._loop.call_soon_threadsafe(self._start, handler, request)
 
     async def on_websocket(self, scope: Scope, handshake: Handshake) -> None:
         path, params = self._find(scope.path[:MAX_PATH_LENGTH])
@@ -158,7 +162,7 @@ class Router:
         allowed = ", ".join(path.methods)
         return problem("method_not_allowed", f"This route takes {allowed}.", status=405, headers=(("allow", allowed),))
 
-    def _failure(self, error: Exception) -> Response:
+    def failure(self, error: Exception) -> Response:
         if not isinstance(error, Refusal):
             log.error("A request failed", exc_info=error)
             return problem("internal", "The gateway failed. Its log has the cause.", status=500)
@@ -189,7 +193,7 @@ class Router:
                 await _stream(request, answer, span_id)
                 return
         except Exception as error:
-            answer = self._failure(error)
+            answer = self.failure(error)
         request.send(answer, span_id or (None if answer.status >= 500 else ""))
         if not reads and (span_id or self._tokens):  # the shop's changes always; buyers' are a crowd's
             request.log(answer.status, span_id)

@@ -11,7 +11,7 @@ from time import time
 import msgspec
 from joserfc import jwa, jwk, jws
 from joserfc.errors import JoseError
-from joserfc.util import urlsafe_b64decode
+from pybase64 import b64decode
 
 from seckill.gateway.jwks import KeySource
 from seckill.gateway.requests import Request
@@ -38,6 +38,7 @@ class Claims(msgspec.Struct, gc=False):
     event: str | None = None
 
 
+_decode_segment = partial(b64decode, altchars=b"-_", ignorechars=b"", padded=False, canonical=True)
 _decode_claims = msgspec.json.Decoder(Claims).decode
 
 
@@ -88,13 +89,13 @@ class BuyerTokens:
         try:
             header, payload, encoded_signature = token.encode().split(b".")
             algorithm, keys = self._verifiers(header)
-            signed, signature = b"%b.%b" % (header, payload), urlsafe_b64decode(encoded_signature)
+            signed, signature = b"%b.%b" % (header, payload), _decode_segment(encoded_signature)
             for key in keys:
                 if algorithm.verify(signed, signature, key):
                     break
             else:
                 raise BadToken("The token's signature is wrong.")
-            claims = _decode_claims(urlsafe_b64decode(payload))
+            claims = _decode_claims(_decode_segment(payload))
         except msgspec.ValidationError as error:
             raise BadToken(f"The token's claims are not valid: {error}.") from error
         except (JoseError, ValueError, TypeError, AttributeError, msgspec.DecodeError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""A file's answer together with its 304, both made once."""
+"""An answer together with its 304, both made once."""
 
 from typing import NamedTuple, Self
 

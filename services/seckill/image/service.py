@@ -12,7 +12,6 @@ from seckill.image.versions import (
     Edition,
     Rendition,
     check_image_name,
-    is_image_name,
     is_version,
     rendition_path,
     version_of,
@@ -20,6 +19,7 @@ from seckill.image.versions import (
 from seckill.runtime.flights import Flights
 from seckill.runtime.rpc import Context
 from seckill.runtime.settings.image import Preset
+from seckill.sale.products import is_image_name
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import image_pb2 as pb
 from seckill.v1.image_pb2_grpc import ImageServiceServicer

@@ -10,8 +10,9 @@ from redis.asyncio import Redis
 from seckill.image.purges import Purges
 from seckill.image.refreshes import Refreshes
 from seckill.image.storage import Storage
-from seckill.image.versions import Edition, is_image_name
+from seckill.image.versions import Edition
 from seckill.runtime.redis import redis_errors
+from seckill.sale.products import is_image_name
 
 CHECK_EVERY_S = 5
 SWEEP_EVERY_S = 600

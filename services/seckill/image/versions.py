@@ -18,6 +18,7 @@ from hashlib import sha256
 from typing import Self
 
 from seckill.runtime.settings.image import Preset
+from seckill.sale.products import is_image_name
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.image_pb2 import IMAGE_FORMAT_JPEG, IMAGE_FORMAT_PNG, IMAGE_FORMAT_WEBP, ImageFormat
 
@@ -25,7 +26,6 @@ from seckill.v1.image_pb2 import IMAGE_FORMAT_JPEG, IMAGE_FORMAT_PNG, IMAGE_FORM
 RECIPE = 1
 EXTENSIONS = {IMAGE_FORMAT_JPEG: "jpeg", IMAGE_FORMAT_PNG: "png", IMAGE_FORMAT_WEBP: "webp"}
 
-is_image_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}").fullmatch
 is_version = re.compile(r"[0-9a-f]{32}").fullmatch
 _EDITION = re.compile(r"(\d{10})-(\d{20})-([0-9a-f]{24})-([0-9a-f]{8})-([0-9a-f]{16})")
 

@@ -1,5 +1,6 @@
 """The gate: one event's keys in Redis, reached only through the scripts in lua/."""
 
+from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -24,7 +25,7 @@ from seckill.runtime.redis import redis_errors
 from seckill.sale.ids import BUYER_HASH_LENGTH, KEY_HASH_LENGTH
 from seckill.sale.orders import price_text
 from seckill.sale.refusals import Unavailable
-from seckill.v1.inventory_pb2 import Outcome
+from seckill.v1.inventory_pb2 import BuyersOrders, Outcome
 from seckill.v1.ledger_pb2 import ListTransitionsResponse, SnapshotResponse, Totals
 from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Definition, Order, OrderState, TokenBucket
 
@@ -95,18 +96,21 @@ class Gate:
         ranges = CLUSTER_BREAKERS if isinstance(redis, RedisCluster) else 0
         self._breakers = [Breaker(f"redis/{n}") for n in range(ranges)] or [Breaker("redis")]
         self._scripts = {name: redis.register_script(source) for name, source in _sources().items()}
+        self._places = lru_cache(maxsize=1024)(self._place)
 
     def key(self, event: str, name: str) -> str:
         """The braces put all of an event's keys in one slot of a cluster."""
         return f"{self._prefix}:{{{event}}}:{name}"
 
-    def _breaker(self, event: str) -> Breaker:
-        return self._breakers[key_slot(event.encode()) * len(self._breakers) // REDIS_CLUSTER_HASH_SLOTS]
+    def _place(self, event: str) -> tuple[list[bytes], Breaker]:
+        breaker = self._breakers[key_slot(event.encode()) * len(self._breakers) // REDIS_CLUSTER_HASH_SLOTS]
+        return [self.key(event, name).encode() for name in _KEYS], breaker
 
     async def _run(self, script: str, event: str, *arguments: bytes | str | int) -> Any:
-        with self._breaker(event), redis_errors():
+        keys, breaker = self._places(event)
+        with breaker, redis_errors():
             try:
-                return await self._scripts[script]([self.key(event, name) for name in _KEYS], arguments)
+                return await self._scripts[script](keys, arguments)
             except ResponseError as error:
                 code, _, cause = str(error).partition(" ")
                 if code != "CLOSED":
@@ -136,9 +140,12 @@ class Gate:
         }
         return View(decode(status, type=Status), Definition.FromString(definition), counts)
 
-    async def find(self, event: str, ids: list[str], buyer_hash: str) -> list[Order]:
-        found = decode(await self._run("find", event, encode(ids), buyer_hash))
-        return [order_of(event, id, entry) for id, entry in found]
+    async def find(self, event: str, ids: list[str], buyer_hashes: list[str]) -> tuple[list[Order], list[BuyersOrders]]:
+        def orders_of(found: list[Any]) -> list[Order]:
+            return [order_of(event, id, entry) for id, entry in found]
+
+        by_id, by_buyer = decode(await self._run("find", event, encode(ids), encode(buyer_hashes)))
+        return orders_of(by_id), [BuyersOrders(orders=orders_of(found), complete=whole) for found, whole in by_buyer]
 
     async def define(self, event: str, definition: Definition) -> None:
         await self._run("define", event, *_terms(definition))
@@ -168,5 +175,6 @@ class Gate:
         await self._run("open", event, epoch, encode(ledger), *_terms(totals.definition))
 
     async def remove(self, event: str) -> None:
-        with self._breaker(event), redis_errors():
-            await self.redis.unlink(*(self.key(event, name) for name in _KEYS))
+        keys, breaker = self._places(event)
+        with breaker, redis_errors():
+            await self.redis.unlink(*keys)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from seckill.inventory.audit import audit, audit_without_gate
@@ -16,11 +16,12 @@ from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import inventory_pb2 as pb
 from seckill.v1.inventory_pb2_grpc import InventoryServiceServicer
 from seckill.v1.ledger_pb2 import DefineRequest
-from seckill.v1.sale_pb2 import LIFECYCLE_PURGED
+from seckill.v1.sale_pb2 import LIFECYCLE_PURGED, Order
 
 log = logging.getLogger(__name__)
 
 AUDIT_WAITS_FOR_REBUILD_S = 4
+MAX_BUYERS = 200
 
 
 class InventoryService(InventoryServiceServicer):
@@ -40,9 +41,21 @@ class InventoryService(InventoryServiceServicer):
         if len(request.ids) > MAX_BATCH:
             raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_BATCH} ids.")
         ids = [id for id in request.ids if is_order_id(id)]
-        buyer = buyer_hash(request.event, request.buyer) if request.buyer else ""
-        found = await self._sales.at_gate(request.event, partial(self._gate.find, request.event, ids, buyer))
-        return pb.FindOrdersResponse(orders=found)
+        by_id, by_buyer = await self._find(request.event, ids, [request.buyer] if request.buyer else [])
+        return pb.FindOrdersResponse(orders=[*by_id, *(order for found in by_buyer for order in found.orders)])
+
+    async def FindBuyersOrders(
+        self, request: pb.FindBuyersOrdersRequest, context: Context
+    ) -> pb.FindBuyersOrdersResponse:
+        if len(request.buyers) > MAX_BUYERS:
+            raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_BUYERS} buyers.")
+        return pb.FindBuyersOrdersResponse(buyers=(await self._find(request.event, [], request.buyers))[1])
+
+    async def _find(
+        self, event: str, ids: list[str], buyers: Sequence[str]
+    ) -> tuple[list[Order], list[pb.BuyersOrders]]:
+        hashes = [buyer_hash(event, buyer) for buyer in buyers]
+        return await self._sales.at_gate(event, partial(self._gate.find, event, ids, hashes))
 
     async def GetSale(self, request: pb.GetSaleRequest, context: Context) -> pb.GetSaleResponse:
         return pb.GetSaleResponse(sale=await self._sales.sale(request.event))

@@ -1,18 +1,37 @@
-"""Many rows as one parameter.
+"""Many rows as one parameter, and a row's values as one value.
 
-A driver spends microseconds of Python on each value that it escapes. A JSON array costs next to nothing to build, and
-both databases can read one as a table. This is the only SQL of the ledger that is written for each dialect.
+A driver spends microseconds of Python on each value that it escapes or reads. A JSON array costs next to nothing, and
+both databases can read one as a table and write a row as one. This is the ledger's only SQL for each dialect.
 """
 
-from base64 import b64encode
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import BigInteger, Connection, Select, String, Subquery, Table, column, text
+from pybase64 import b64encode_as_string
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Insert,
+    Result,
+    Select,
+    String,
+    Subquery,
+    Table,
+    bindparam,
+    cast,
+    column,
+    func,
+    insert,
+    select,
+    text,
+)
 
 Columns = tuple[tuple[str, type], ...]
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
+Values = list[int] | list[str] | int | str
 
 
 @cache
@@ -39,9 +58,44 @@ def given(connection: Connection, **columns: type) -> Subquery:
 
 def rows(values: Sequence[Sequence[int | str]]) -> dict[str, str]:
     # Base64 has nothing for a driver to escape, which makes it quicker than the JSON itself.
-    return {"rows": b64encode(msgspec.json.encode(values)).decode()}
+    return {"rows": b64encode_as_string(msgspec.json.encode(values))}
 
 
-def probing(query: Select[*tuple[Any, ...]], table: Table, index: str) -> Select[*tuple[Any, ...]]:
+def insert_columns(connection: Connection, table: Table, numbered: tuple[str, int], **values: Values) -> None:
+    """Inserts rows that are given by column: a list, or one value for all. `numbered` is a column that counts on.
+
+    The database pays for each value that it reads from JSON, so a list with one value throughout is sent as that value.
+    """
+    lists: dict[str, list[Any]] = {name: each for name, each in values.items() if isinstance(each, list)}
+    varied = {name: each for name, each in lists.items() if each.count(each[0]) < len(each)}
+    varied = varied or dict([next(iter(lists.items()))])  # something must say how many rows there are
+    shared = {name: each[0] if isinstance(each, list) else each for name, each in values.items() if name not in varied}
+    source = given(connection, **{name: type(each[0]) for name, each in varied.items()})
+    parameters = {f"all_{name}": value for name, value in shared.items()} | {"head": numbered[1]}
+    statement = _insertion(table, source, numbered[0], tuple(shared))
+    connection.execute(statement, parameters | rows(list(zip(*varied.values(), strict=True))))
+
+
+@lru_cache(maxsize=256)
+def _insertion(table: Table, source: Subquery, numbered: str, shared: tuple[str, ...]) -> Insert:
+    values: dict[str, ColumnElement[Any]] = dict(source.c.items())
+    values[numbered] = values.pop("place") + bindparam("head", type_=BigInteger)
+    values |= {name: bindparam(f"all_{name}", type_=table.c[name].type) for name in shared}
+    return insert(table).from_select(list(values), select(*values.values()))
+
+
+def packed(dialect: str, *columns: ColumnElement[Any]) -> Select[str]:
+    """Selects the columns, to be read with `unpacked`. A Boolean may come as 0 or 1."""
+    if dialect == "mysql":
+        return select(func.json_array(*columns, type_=String))
+    return select(cast(func.json_build_array(*columns), String))
+
+
+def unpacked(result: Result[*tuple[Any, ...]]) -> list[list[Any]]:
+    found: list[list[Any]] = msgspec.json.decode(f"[{','.join(result.scalars().all())}]")
+    return found
+
+
+def probing(query: Query, table: Table, index: str) -> Query:
     """Makes MySQL look each given row up in the index, whatever its statistics say of a table that is growing fast."""
     return query.prefix_with("STRAIGHT_JOIN", dialect="mysql").with_hint(table, f"FORCE INDEX ({index})", "mysql")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from seckill.order import bulk
@@ -19,6 +19,10 @@ AnyRow = Row[*tuple[Any, ...]]
 
 # A definition can be large, and storing orders has no use for it.
 _WITHOUT_DEFINITION = [column for column in events.c if column.name != "definition"]
+# Building a statement costs more than running it, so those that every transaction needs are built once.
+_BY_NAME = select(*_WITHOUT_DEFINITION).where(events.c.name == bindparam("name"))
+_LOCKED_BY_NAME = _BY_NAME.with_for_update()
+_UPDATE = update(events).where(events.c.id == bindparam("event_id"))
 
 
 def now_ms() -> int:
@@ -26,15 +30,15 @@ def now_ms() -> int:
 
 
 def find_event(connection: Connection, name: str, *, lock: bool = False) -> AnyRow:
-    query = select(*_WITHOUT_DEFINITION).where(events.c.name == name)
-    row = connection.execute(query.with_for_update() if lock else query).first() if is_event_name(name) else None
+    query = _LOCKED_BY_NAME if lock else _BY_NAME
+    row = connection.execute(query, {"name": name}).first() if is_event_name(name) else None
     if row is None:
         raise Refusal(Code.NOT_FOUND, "There is no such event.")
     return row
 
 
 def update_event(connection: Connection, event_id: int, **values: object) -> None:
-    connection.execute(update(events).where(events.c.id == event_id), values)
+    connection.execute(_UPDATE, {"event_id": event_id, **values})
 
 
 def read_definition(connection: Connection, name: str) -> Definition:

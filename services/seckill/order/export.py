@@ -2,13 +2,13 @@
 
 import csv
 import io
-from datetime import UTC, datetime
-from functools import lru_cache
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
+from seckill.order import bulk
 from seckill.order.queries import parked_details
 from seckill.order.schema import orders
+from seckill.sale.views import time_view
 
 PAGE = 5000
 HEADER = (
@@ -25,22 +25,16 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(_ALWAYS_ESCAPED) or cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
-@lru_cache(1024)  # the orders of a batch share their times
-def _time(ms: int) -> str:
-    if not ms:
-        return ""
-    return f"{datetime.fromtimestamp(ms // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{ms % 1000:03}Z"
-
-
 def export_page(connection: Connection, event_id: int, after: int) -> bytes:
     """The orders among the PAGE rows of the feed that follow `after`."""
     c = orders.c
-    query = select(
+    query = bulk.packed(
+        connection.dialect.name,
         c.id, c.buyer, c.sku, c.quantity, c.state, c.price, c.payment_reference, c.flags,
         c.accepted_ms, c.expires_ms, c.updated_ms, c.trace_id, c.parked,
     )  # fmt: skip
     in_page = (c.event_id == event_id) & c.sequence.between(after + 1, after + PAGE)
-    rows = connection.execute(query.where(in_page).order_by(c.sequence)).all()
+    rows = bulk.unpacked(connection.execute(query.where(in_page).order_by(c.sequence)))
     details = parked_details(connection, event_id, [row[0] for row in rows if row[-1]])
     out = io.StringIO()
     plain = csv.writer(out).writerow
@@ -54,7 +48,7 @@ def export_page(connection: Connection, event_id: int, after: int) -> bytes:
         (quoted if ";" in text or "\t" in text else plain)(
             (
                 id, as_text(buyer), as_text(sku), quantity, state, amount, currency, as_text(reference), flags,
-                _time(accepted), _time(expires), _time(updated), trace_id,
+                time_view(accepted), time_view(expires), time_view(updated), trace_id,
             )
         )  # fmt: skip
     return out.getvalue().encode()

@@ -6,8 +6,9 @@ first, and nothing beyond it, can miss no row, however late its transaction comm
 
 from sqlalchemy import Connection, select
 
+from seckill.order import bulk
 from seckill.order.events import find_event
-from seckill.order.queries import find_orders, orders_of, page_size
+from seckill.order.queries import SEQUENCE, find_orders, orders_of, page_size, whole_rows
 from seckill.order.schema import changes, orders
 from seckill.sale.orders import WIRE_STATES, State
 from seckill.sale.refusals import Code, Refusal
@@ -32,12 +33,11 @@ def read_changes(connection: Connection, event: str, after: int, limit: int) -> 
     last = min(row.sequence, after + limit)
     page: list[Change] = []
     if last > after:
-        created = connection.execute(
-            select(orders).where(orders.c.event_id == row.id, orders.c.sequence.between(after + 1, last))
-        ).all()
+        in_page = (orders.c.event_id == row.id) & orders.c.sequence.between(after + 1, last)
+        created = bulk.unpacked(connection.execute(whole_rows(connection.dialect.name).where(in_page)))
         for first, order in zip(created, orders_of(connection, row, created), strict=True):
             _as_it_was(order, State.RESERVED, 1, order.accepted_ms, False, "", "")
-            page.append(Change(sequence=first[1], kind=State.RESERVED, order=order, trace_id=order.trace_id))
+            page.append(Change(sequence=first[SEQUENCE], kind=State.RESERVED, order=order, trace_id=order.trace_id))
     if len(page) < last - after:
         later = connection.execute(
             select(changes).where(changes.c.event_id == row.id, changes.c.sequence.between(after + 1, last))

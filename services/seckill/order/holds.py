@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from prometheus_client import Counter, Gauge
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
 from seckill.order.events import now_ms
 from seckill.order.schema import events, holds
@@ -27,9 +27,11 @@ PAGE = 2000
 OVERDUE = Gauge("seckill_hold_overdue_seconds", "How long the oldest hold that has not been handled has been due.")
 EXPIRED = Counter("seckill_holds_expired", "Orders that expired unpaid.", ["event"])
 
+_SELECT_DUE = select(holds).where(holds.c.due_ms <= bindparam("now_ms")).order_by(holds.c.due_ms).limit(PAGE)
+
 
 def _due(connection: Connection) -> dict[tuple[int, str], list[Hold]]:
-    due = connection.execute(select(holds).where(holds.c.due_ms <= now_ms()).order_by(holds.c.due_ms).limit(PAGE)).all()
+    due = connection.execute(_SELECT_DUE, {"now_ms": now_ms()}).all()
     if not due:
         return {}
     named = select(events.c.id, events.c.name).where(events.c.id.in_({hold.event_id for hold in due}))

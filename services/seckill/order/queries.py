@@ -1,25 +1,26 @@
 """Reading orders."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, select
+from sqlalchemy import Connection, Select, Subquery, select
 
 from seckill.order import bulk
 from seckill.order.events import AnyRow, find_event
 from seckill.order.records import QueuedOrder, read_record
 from seckill.order.schema import bucket_of, dead_letters, events, orders, payments
 from seckill.sale.ids import buyer_hash, is_order_id
-from seckill.sale.orders import WIRE_STATES, price_of
+from seckill.sale.orders import DEFAULT_PAGE, WIRE_STATES, price_of
 from seckill.sale.refusals import Code, Refusal
+from seckill.sale.views import STATE_NAMES
 from seckill.v1.order_pb2 import ListOrdersRequest, ListOrdersResponse
 from seckill.v1.sale_pb2 import Order
 
-DEFAULT_PAGE = 100
 MAX_PAGE = 1000
 MAX_CURSOR = 2**62
-
-_STATE_NAMES = {number: str(name) for name, number in WIRE_STATES.items()}
+SEQUENCE, _ID, _PARKED = 0, 1, 9
+"""Places in a whole row."""
 
 
 def page_size(limit: int, after: int) -> int:
@@ -30,17 +31,28 @@ def page_size(limit: int, after: int) -> int:
     return limit or DEFAULT_PAGE
 
 
-def select_by_id(connection: Connection, *columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
-    """Execute with rows of bucket and id."""
-    given = bulk.given(connection, bucket=int, id=str)
+@cache
+def whole_rows(dialect: str) -> Select[str]:
+    """For `bulk.unpacked`, and then `orders_of`."""
+    return bulk.packed(dialect, *(column for column in orders.c if column.name not in ("event_id", "bucket")))
+
+
+def by_id(connection: Connection, query: Select[str]) -> Select[str]:
+    """Narrows a query that was built once. Execute with rows of bucket and id."""
+    return _by_id(bulk.given(connection, bucket=int, id=str), query)
+
+
+@cache
+def _by_id(given: Subquery, query: Select[str]) -> Select[str]:
     match = (orders.c.bucket == given.c.bucket) & (orders.c.id == given.c.id)
-    return bulk.probing(select(*columns).join_from(given, orders, match), orders, "orders_by_id")
+    return bulk.probing(query.join_from(given, orders, match), orders, "orders_by_id")
 
 
 def find_orders(connection: Connection, event: AnyRow, ids: Iterable[str]) -> dict[str, Order]:
-    wanted = [(bucket_of(event.id, id), id) for id in set(ids) if is_order_id(id)]
-    rows = connection.execute(select_by_id(connection, *orders.c), bulk.rows(wanted)).all() if wanted else []
-    return {order.id: order for order in orders_of(connection, event, rows)}
+    if not (wanted := [(bucket_of(event.id, id), id) for id in set(ids) if is_order_id(id)]):
+        return {}
+    found = connection.execute(by_id(connection, whole_rows(connection.dialect.name)), bulk.rows(wanted))
+    return {order.id: order for order in orders_of(connection, event, bulk.unpacked(found))}
 
 
 def look_up_orders(connection: Connection, name: str, ids: Iterable[str]) -> dict[str, Order]:
@@ -59,13 +71,11 @@ def parked_details(connection: Connection, event_id: int, ids: Collection[str]) 
     return {order.id: order for order in found if isinstance(order, QueuedOrder)}
 
 
-def orders_of(connection: Connection, event: AnyRow, rows: Sequence[AnyRow]) -> list[Order]:
-    """From whole rows of `orders`."""
-    details = parked_details(connection, event.id, [row.id for row in rows if row.parked])
+def orders_of(connection: Connection, event: AnyRow, rows: list[list[Any]]) -> list[Order]:
+    details = parked_details(connection, event.id, [row[_ID] for row in rows if row[_PARKED]])
     name, found = event.name, []
-    # Unpacking a row is ten times quicker than reading its columns by name.
     for (
-        _, _, _, id, buyer, sku, quantity, price, state, version, released, _,
+        _, id, buyer, sku, quantity, price, state, version, released, _,
         reference, flags, accepted_ms, expires_ms, updated_ms, trace_id,
     ) in rows:  # fmt: skip
         if whole := details.get(id):
@@ -86,7 +96,7 @@ def orders_of(connection: Connection, event: AnyRow, rows: Sequence[AnyRow]) -> 
                 trace_id=trace_id,
                 payment_reference=reference,
                 flags=flags.split(),
-                released=released,
+                released=bool(released),
             )
         )
     return found
@@ -96,7 +106,7 @@ def list_orders(connection: Connection, request: ListOrdersRequest) -> ListOrder
     limit, event = page_size(request.limit, request.after), find_event(connection, request.event)
     if "\0" in request.sku + request.payment_reference:
         return ListOrdersResponse()
-    query = select(orders).where(orders.c.sequence > request.after).order_by(orders.c.sequence).limit(limit + 1)
+    query = whole_rows(connection.dialect.name).where(orders.c.sequence > request.after)
     if request.buyer:
         prefix = buyer_hash(event.name, request.buyer)
         query = query.where(orders.c.bucket == bucket_of(event.id, prefix), orders.c.id.startswith(prefix))
@@ -109,9 +119,9 @@ def list_orders(connection: Connection, request: ListOrdersRequest) -> ListOrder
     if request.sku:
         query = query.where(orders.c.sku == request.sku)
     if request.state:
-        query = query.where(orders.c.state == _STATE_NAMES.get(request.state, ""))
+        query = query.where(orders.c.state == STATE_NAMES.get(request.state, ""))
     if request.flagged:
         query = query.where(orders.c.flags != "")
-    rows = connection.execute(query).all()
-    following = rows[limit - 1].sequence if len(rows) > limit else 0
+    rows = bulk.unpacked(connection.execute(query.order_by(orders.c.sequence).limit(limit + 1)))
+    following = rows[limit - 1][SEQUENCE] if len(rows) > limit else 0
     return ListOrdersResponse(orders=orders_of(connection, event, rows[:limit]), next=following)

@@ -1,5 +1,6 @@
 """The shop's gRPC API."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import nullcontext
@@ -16,17 +17,20 @@ from seckill.runtime import conventions
 from seckill.runtime.batching import Batcher, isolate, reason_of
 from seckill.runtime.database import Database
 from seckill.runtime.rpc import Context
-from seckill.runtime.traces import tracer
+from seckill.runtime.traces import current_ids, tracer
 from seckill.sale import orders as rules
-from seckill.sale.ids import is_order_id
+from seckill.sale.ids import is_order_id, is_trace_id
 from seckill.sale.refusals import Code, Refusal, Unavailable
+from seckill.sale.views import STATE_NAMES
 from seckill.v1 import order_pb2 as pb
 from seckill.v1.order_pb2_grpc import OrderServiceServicer
-from seckill.v1.sale_pb2 import OrderState
 
 log = logging.getLogger(__name__)
 
+Wanted = pb.PayOrderRequest | pb.CancelOrderRequest | pb.RefundOrderRequest
+
 MAX_LOOKUP = 2000
+MAX_COMMANDS = 1000
 CHANGES = Counter(
     "seckill_order_changes", "Payments, cancellations and refunds that changed an order.", ["event", "state"]
 )
@@ -66,23 +70,39 @@ class OrderService(OrderServiceServicer):
                 yield pb.ExportOrdersResponse(csv=page)
 
     async def PayOrder(self, request: pb.PayOrderRequest, context: Context) -> pb.PayOrderResponse:
-        if not 0 < len(request.reference) <= rules.MAX_REFERENCE_LENGTH or "\0" in request.reference:
-            raise Refusal(
-                Code.BAD_REQUEST, f"The reference needs 1 to {rules.MAX_REFERENCE_LENGTH} characters, none NUL."
-            )
-        amount = request.amount if request.HasField("amount") else None
-        if amount and not (rules.is_amount(amount.amount) and rules.is_currency(amount.currency or "XXX")):
-            raise Refusal(Code.BAD_REQUEST, 'The amount needs a decimal such as "199.00" and a currency such as "CNY".')
-        result = await self._command(request.event, Command(request.id, Payment(request.reference, amount)))
+        result = await self._command(request)
         return pb.PayOrderResponse(order=result.order, flag=result.flag)
 
     async def CancelOrder(self, request: pb.CancelOrderRequest, context: Context) -> pb.CancelOrderResponse:
-        result = await self._command(request.event, Command(request.id, rules.cancel))
-        return pb.CancelOrderResponse(order=result.order)
+        return pb.CancelOrderResponse(order=(await self._command(request)).order)
 
     async def RefundOrder(self, request: pb.RefundOrderRequest, context: Context) -> pb.RefundOrderResponse:
-        result = await self._command(request.event, Command(request.id, partial(rules.refund, restock=request.restock)))
-        return pb.RefundOrderResponse(order=result.order)
+        return pb.RefundOrderResponse(order=(await self._command(request)).order)
+
+    async def ChangeOrders(self, request: pb.ChangeOrdersRequest, context: Context) -> pb.ChangeOrdersResponse:
+        if len(request.commands) > MAX_COMMANDS:
+            raise Refusal(Code.TOO_LARGE, f"A call takes at most {MAX_COMMANDS} commands.")
+        own_trace = current_ids()
+        response = pb.ChangeOrdersResponse(outcomes=[pb.CommandOutcome()] * len(request.commands))
+        pending = []
+        for each, outcome in zip(request.commands, response.outcomes, strict=True):
+            try:
+                if not (kind := each.WhichOneof("command")):
+                    raise Refusal(Code.BAD_REQUEST, "A command needs one of pay, cancel and refund.")
+                wanted, trace = getattr(each, kind), (each.trace_id, "") if is_trace_id(each.trace_id) else own_trace
+                pending.append((outcome, self._commands.submit(wanted.event, _command_of(wanted, trace))))
+            except Refusal as refusal:
+                outcome.code, outcome.detail = refusal.code, refusal.detail
+        results = await asyncio.gather(*(future for _, future in pending), return_exceptions=True)
+        for (outcome, _), result in zip(pending, results, strict=True):
+            if isinstance(result, Refusal):
+                outcome.code, outcome.detail = result.code, result.detail
+            elif isinstance(result, BaseException):
+                raise result
+            else:
+                outcome.order.CopyFrom(result.order)
+                outcome.flag = result.flag
+        return response
 
     async def ListChanges(self, request: pb.ListChangesRequest, context: Context) -> pb.ListChangesResponse:
         return await self._database.transact(feed.read_changes, request.event, request.after, request.limit)
@@ -113,25 +133,23 @@ class OrderService(OrderServiceServicer):
             except Refusal as refusal:  # of the event, and so of every command
                 outcomes = [refusal] * len(places)
             results.update(zip(places, outcomes, strict=True))
+            for place, outcome in zip(places, outcomes, strict=True):
+                if isinstance(outcome, Result) and outcome.changed:
+                    _announce(event, commands[place], outcome)
 
         for place, error in await isolate(range(len(commands)), apply):
             results[place] = Unavailable(f"The database refuses to change this order: {reason_of(error)}")
         return [results[place] for place in range(len(commands))]
 
-    async def _command(self, event: str, command: Command) -> Result:
+    async def _command(self, request: Wanted) -> Result:
+        event, command = request.event, _command_of(request, current_ids())
         try:
-            result = await self._submit(event, command)
+            return await self._submit(event, command)
         except Refusal as refusal:
             if refusal.code != Code.NOT_FOUND or not is_order_id(command.order_id):
                 raise
-            await self._backlog.fetch(event, command.order_id)
-            result = await self._submit(event, command)
-        if result.changed:
-            state = OrderState.Name(result.order.state).removeprefix("ORDER_STATE_").lower()
-            CHANGES.labels(event, state).inc()
-            flag = f", and its payment is flagged {result.flag}" if result.flag else ""
-            log.info("Order %s of %s is %s%s", command.order_id, event, state, flag)
-        return result
+        await self._backlog.fetch(event, command.order_id)
+        return await self._submit(event, command)
 
     async def _submit(self, event: str, command: Command) -> Result:
         _, sampled = command.trace
@@ -142,3 +160,24 @@ class OrderService(OrderServiceServicer):
             else nullcontext()
         ):
             return await self._commands.submit(event, command)
+
+
+def _command_of(request: Wanted, trace: tuple[str, str]) -> Command:
+    if isinstance(request, pb.CancelOrderRequest):
+        return Command(request.id, rules.cancel, trace=trace)
+    if isinstance(request, pb.RefundOrderRequest):
+        return Command(request.id, partial(rules.refund, restock=request.restock), trace=trace)
+    if not 0 < len(request.reference) <= rules.MAX_REFERENCE_LENGTH or "\0" in request.reference:
+        raise Refusal(Code.BAD_REQUEST, f"The reference needs 1 to {rules.MAX_REFERENCE_LENGTH} characters, none NUL.")
+    amount = request.amount if request.HasField("amount") else None
+    if amount and not (rules.is_amount(amount.amount) and rules.is_currency(amount.currency or "XXX")):
+        raise Refusal(Code.BAD_REQUEST, 'The amount needs a decimal such as "199.00" and a currency such as "CNY".')
+    return Command(request.id, Payment(request.reference, amount), trace=trace)
+
+
+def _announce(event: str, command: Command, result: Result) -> None:
+    state = STATE_NAMES[result.order.state]
+    CHANGES.labels(event, state).inc()
+    flag = f", and its payment is flagged {result.flag}" if result.flag else ""
+    ids = dict(zip(("trace_id", "span_id"), command.trace, strict=True))
+    log.info("Order %s of %s is %s%s", command.order_id, event, state, flag, extra=ids)

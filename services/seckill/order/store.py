@@ -4,12 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, false, func, insert, literal, select, update
+from sqlalchemy import Connection, Select, Subquery, Update, bindparam, case, func, insert, select, update
 
 from seckill.order import bulk
 from seckill.order.events import AnyRow, find_event, now_ms, update_event
-from seckill.order.queries import select_by_id
+from seckill.order.queries import by_id
 from seckill.order.records import QueuedOrder
 from seckill.order.schema import ACCOUNTS, bucket_of, holds, items, orders
 from seckill.sale.ids import BUYER_HASH_LENGTH, is_order_id
@@ -19,6 +21,17 @@ from seckill.sale.orders import LIVE_STATES, State
 CAPPED_TRANSACTIONS_PER_SECOND = 5
 # It looks at this many at least, so as to get quickly past orders that were delivered twice.
 CAPPED_LOOKAHEAD = 100
+
+_SELECT_IDS = select(orders.c.id)
+_SELECT_GUARDS = select(
+    items.c.sku, items.c.stock_guard - items.c.reserved - items.c.paid - items.c.withheld, items.c.limit_guard
+).where(items.c.event_id == bindparam("event"), items.c.sku.in_(bindparam("skus", expanding=True)))
+_INSERT_HOLDS = insert(holds).from_select(
+    ["due_ms", "event_id", "order_id"],
+    select(orders.c.expires_ms, orders.c.event_id, orders.c.id).where(
+        orders.c.event_id == bindparam("event"), orders.c.sequence > bindparam("head"), orders.c.expires_ms > 0
+    ),
+)
 
 
 class GuardRefused(Exception):
@@ -57,8 +70,8 @@ def store(
     buckets = {id: bucket_of(event.id, id) for id in fresh}
     holdings = _holdings(connection, set(buckets.values()))
     known_buyers = {buyer for buyer, _ in holdings}
-    if seen := [(buckets[id], id) for id in fresh if id[:BUYER_HASH_LENGTH] in known_buyers]:
-        for id in connection.scalars(select_by_id(connection, orders.c.id), bulk.rows(seen)):
+    if known_buyers and (seen := [(buckets[id], id) for id in fresh if id[:BUYER_HASH_LENGTH] in known_buyers]):
+        for id in connection.scalars(by_id(connection, _SELECT_IDS), bulk.rows(seen)):
             del fresh[id]
     new = list(fresh.values())
     if cap:
@@ -80,22 +93,24 @@ def store(
 
 def _holdings(connection: Connection, buckets: set[int]) -> dict[tuple[str, str], int]:
     """Live units by buyer's hash and SKU. A pair whose orders are all over is there too, with none."""
-    given = bulk.given(connection, bucket=int)
+    query = _select_holdings(bulk.given(connection, bucket=int))
+    found = connection.execute(query, bulk.rows([(bucket,) for bucket in buckets]))
+    return {(buyer_hash, sku): int(units) for buyer_hash, sku, units in found}
+
+
+@cache
+def _select_holdings(given: Subquery) -> Select[*tuple[Any, ...]]:
     buyer = func.substr(orders.c.id, 1, BUYER_HASH_LENGTH).label("buyer_hash")
     live = func.sum(case((orders.c.state.in_([state.value for state in LIVE_STATES]), orders.c.quantity), else_=0))
     query = select(buyer, orders.c.sku, live).join_from(given, orders, orders.c.bucket == given.c.bucket)
-    query = bulk.probing(query.group_by(buyer, orders.c.sku), orders, "orders_by_id")
-    found = connection.execute(query, bulk.rows([(bucket,) for bucket in buckets]))
-    return {(buyer_hash, sku): int(units) for buyer_hash, sku, units in found}
+    return bulk.probing(query.group_by(buyer, orders.c.sku), orders, "orders_by_id")
 
 
 def _check_guards(
     connection: Connection, event: AnyRow, new: Sequence[QueuedOrder], holdings: dict[tuple[str, str], int]
 ) -> tuple[dict[str, int], list[tuple[QueuedOrder, GuardRefused]]]:
     """The units to add by SKU, and the orders to leave out. The table's own constraint checks the stock again."""
-    room = items.c.stock_guard - items.c.reserved - items.c.paid - items.c.withheld
-    query = select(items.c.sku, room, items.c.limit_guard).where(items.c.event_id == event.id)
-    found = connection.execute(query.where(items.c.sku.in_({order.sku for order in new})))
+    found = connection.execute(_SELECT_GUARDS, {"event": event.id, "skus": list({order.sku for order in new})})
     guards = {sku: (left, item_limit) for sku, left, item_limit in found}
     of_buyer: dict[str, int] = {}
     for (buyer, _), count in holdings.items():
@@ -116,39 +131,41 @@ def _check_guards(
 
 
 def add_to_accounts(connection: Connection, event_id: int, units: dict[str, Counter[str]]) -> None:
-    moved = bulk.given(connection, sku=str, **dict.fromkeys(ACCOUNTS, int))
-    connection.execute(
-        update(items)
-        .where(items.c.event_id == event_id, items.c.sku == moved.c.sku)
-        .values({account: items.c[account] + moved.c[account] for account in ACCOUNTS}),
-        bulk.rows([(sku, *(counts[account] for account in ACCOUNTS)) for sku, counts in units.items()]),
-    )
+    moved = bulk.rows([(sku, *(counts[account] for account in ACCOUNTS)) for sku, counts in units.items()])
+    statement = _update_accounts(bulk.given(connection, sku=str, **dict.fromkeys(ACCOUNTS, int)))
+    connection.execute(statement, {"event": event_id, **moved})
+
+
+@cache
+def _update_accounts(moved: Subquery) -> Update:
+    added = {account: items.c[account] + moved.c[account] for account in ACCOUNTS}
+    return update(items).where(items.c.event_id == bindparam("event"), items.c.sku == moved.c.sku).values(added)
 
 
 def _insert(
     connection: Connection, event: AnyRow, new: Sequence[QueuedOrder], buckets: dict[str, int], *, parked: bool
 ) -> None:
-    essentials = {"bucket": int, "id": str, "sku": str, "quantity": int, "accepted_ms": int, "expires_ms": int}
-    given = bulk.given(connection, **essentials, buyer=str, price=str, trace_id=str)
-    values = {name: column for name, column in given.c.items() if name != "place"} | {
-        "event_id": literal(event.id),
-        "sequence": given.c.place + bindparam("head", event.sequence, type_=orders.c.sequence.type),
-        "state": literal(State.RESERVED.value),
-        "version": literal(1),
-        "released": false(),
-        "parked": literal(parked),
-        "payment_reference": literal(""),
-        "flags": literal(""),
-        "updated_ms": literal(now_ms()),
-    }
-    rows = [
-        (buckets[o.id], o.id, o.sku, o.quantity, o.accepted_ms, o.expires_ms, o.buyer, o.price, o.trace_id) for o in new
-    ]
-    if parked:
-        rows = [(*row[:-3], "", "", "") for row in rows]
-    connection.execute(insert(orders).from_select(list(values), select(*values.values())), bulk.rows(rows))
+    bulk.insert_columns(
+        connection,
+        orders,
+        ("sequence", event.sequence),
+        event_id=event.id,
+        bucket=[buckets[order.id] for order in new],
+        id=[order.id for order in new],
+        sku=[order.sku for order in new],
+        quantity=[order.quantity for order in new],
+        accepted_ms=[order.accepted_ms for order in new],
+        expires_ms=[order.expires_ms for order in new],
+        buyer="" if parked else [order.buyer for order in new],
+        price="" if parked else [order.price for order in new],
+        trace_id="" if parked else [order.trace_id for order in new],
+        state=State.RESERVED.value,
+        version=1,
+        released=False,
+        parked=parked,
+        payment_reference="",
+        flags="",
+        updated_ms=now_ms(),
+    )
     if any(order.expires_ms for order in new):
-        with_holds = select(orders.c.expires_ms, orders.c.event_id, orders.c.id).where(
-            orders.c.event_id == event.id, orders.c.sequence > event.sequence, orders.c.expires_ms > 0
-        )
-        connection.execute(insert(holds).from_select(["due_ms", "event_id", "order_id"], with_holds))
+        connection.execute(_INSERT_HOLDS, {"event": event.id, "head": event.sequence})

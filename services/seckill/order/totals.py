@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Generator
+from itertools import compress
 
 from sqlalchemy import Connection, Engine, func, select, update
 
@@ -71,17 +72,21 @@ def snapshot(engine: Engine, name: str) -> Generator[SnapshotResponse]:
         event = find_event(connection, name)
         yield SnapshotResponse(totals=_totals(connection, event, recount=False))
         c, after = orders.c, 0
-        query = select(c.sequence, c.parked, c.id, c.sku, c.quantity, c.state, c.accepted_ms, c.expires_ms, c.price)
+        query = bulk.packed(
+            engine.dialect.name, c.parked, c.id, c.sku, c.quantity, c.state, c.accepted_ms, c.expires_ms, c.price
+        )
         query = query.where(c.event_id == event.id).order_by(c.sequence)
         while after < event.sequence:
-            page = connection.execute(query.where(c.sequence.between(after + 1, after + SNAPSHOT_PAGE))).all()
+            page = bulk.unpacked(connection.execute(query.where(c.sequence.between(after + 1, after + SNAPSHOT_PAGE))))
             after += SNAPSHOT_PAGE
             if not page:
                 continue
-            _, parked, ids, skus, quantities, states, accepted, expires, prices = zip(*page, strict=True)
+            parked, ids, skus, quantities, states, accepted, expires, prices = zip(*page, strict=True)
             if any(parked):
-                details = parked_details(connection, event.id, [row.id for row in page if row.parked])
-                prices = tuple(details[row.id].price if row.id in details else row.price for row in page)
+                details = parked_details(connection, event.id, list(compress(ids, parked)))
+                prices = tuple(
+                    details[id].price if id in details else price for id, price in zip(ids, prices, strict=True)
+                )
             yield SnapshotResponse(
                 ids=ids,
                 skus=skus,

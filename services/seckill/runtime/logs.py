@@ -48,7 +48,10 @@ class _Lines(JsonFormatter):
     def _hide(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        return _token.sub(HIDDEN, _url_password.sub(rf"\1{HIDDEN}", text))
+        # A plain search costs a tenth of either pattern, and each payment is logged.
+        if "://" in text:
+            text = _url_password.sub(rf"\1{HIDDEN}", text)
+        return _token.sub(HIDDEN, text) if "eyJ" in text or "earer " in text else text
 
 
 class _Floodgate(logging.Filter):

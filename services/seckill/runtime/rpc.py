@@ -50,6 +50,10 @@ def is_credential(header: str, tokens: Sequence[str]) -> bool:
     )
 
 
+def refusal_of(code: str, detail: str) -> Refusal:
+    return Unavailable(detail) if code == Code.UNAVAILABLE else Refusal(Code(code), detail)
+
+
 def shop_tokens(settings: Settings) -> list[str]:
     return [settings.shop_token.get_secret_value(), settings.shop_token_previous.get_secret_value()]
 
@@ -205,7 +209,7 @@ class Downstream:
         Only silence counts against the breaker. A service that answers "unavailable" for one event, or for one of
         its stores, is alive and quick, and may well serve the next call.
         """
-        refusal = None
+        refusal: Refusal | None = None
         with self.breaker:
             try:
                 yield
@@ -213,10 +217,12 @@ class Downstream:
                 code = dict(tuple(error.trailing_metadata() or ())).get(CODE_TRAILER)
                 if code == Code.UNAUTHENTICATED:
                     raise Unavailable(f"The {self._name} service refused SECKILL_INTERNAL_TOKEN.") from error
-                if code is None:
+                if error.code() == grpc.StatusCode.UNIMPLEMENTED:  # in a rolling upgrade, its other calls still work
+                    refusal = Unavailable(f"The {self._name} service is of an older release.")
+                elif code is None:
                     raise Unavailable(f"The {self._name} service did not answer: {error.details()}") from error
-                detail = error.details() or ""
-                refusal = Unavailable(detail) if code == Code.UNAVAILABLE else Refusal(Code(str(code)), detail)
+                else:
+                    refusal = refusal_of(str(code), error.details() or "")
             except (TimeoutError, asyncio.InvalidStateError) as error:  # the second is a write to a finished stream
                 raise Unavailable(f"The {self._name} service did not answer in time.") from error
         if refusal:

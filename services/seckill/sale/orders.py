@@ -8,6 +8,7 @@ from enum import StrEnum
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.sale_pb2 import Money, OrderState
 
+DEFAULT_PAGE = 100
 MAX_REFERENCE_LENGTH = 128
 is_amount = re.compile(r"[0-9]{1,24}(\.[0-9]{1,8})?").fullmatch
 is_currency = re.compile(r"[A-Za-z]{3}").fullmatch

@@ -11,7 +11,7 @@ MAX_DESCRIPTION_LENGTH = 10_000
 
 # Wider than what an event may name, since the shop's own SQL writes ids too.
 is_product_id = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff\ufffd]{1,64}").fullmatch
-_is_image_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}").fullmatch
+is_image_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}").fullmatch
 
 
 def check_product_id(product: str) -> None:
@@ -29,7 +29,7 @@ def check_product(product: Product) -> None:
             raise Refusal(Code.BAD_REQUEST, f"The {name} has {len(text):,} characters, and may have {limit:,}.")
         if "\0" in text:  # PostgreSQL cannot store it
             raise Refusal(Code.BAD_REQUEST, f"The {name} may not hold the character NUL.")
-    if product.image and not _is_image_name(product.image):
+    if product.image and not is_image_name(product.image):
         raise Refusal(
             Code.BAD_REQUEST,
             "The image is the name of one in /v1/images, not a URL: up to 128 ASCII letters, digits and . _ -",

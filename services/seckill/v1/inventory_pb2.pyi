@@ -398,6 +398,77 @@ class FindOrdersResponse(_message.Message):
 Global___FindOrdersResponse: _TypeAlias = FindOrdersResponse  # noqa: Y015
 
 @_typing.final
+class FindBuyersOrdersRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_FIELD_NUMBER: _builtins.int
+    BUYERS_FIELD_NUMBER: _builtins.int
+    event: _builtins.str
+    @_builtins.property
+    def buyers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        event: _builtins.str = ...,
+        buyers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["buyers", b"buyers", "event", b"event"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindBuyersOrdersRequest: _TypeAlias = FindBuyersOrdersRequest  # noqa: Y015
+
+@_typing.final
+class BuyersOrders(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDERS_FIELD_NUMBER: _builtins.int
+    COMPLETE_FIELD_NUMBER: _builtins.int
+    complete: _builtins.bool
+    """The buyer has no other order: none that is older, and none whose acceptance is still under way."""
+    @_builtins.property
+    def orders(self) -> _containers.RepeatedCompositeFieldContainer[_sale_pb2.Order]:
+        """The newest 100, newest first, without their buyer."""
+
+    def __init__(
+        self,
+        *,
+        orders: _abc.Iterable[_sale_pb2.Order] | None = ...,
+        complete: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["complete", b"complete", "orders", b"orders"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BuyersOrders: _TypeAlias = BuyersOrders  # noqa: Y015
+
+@_typing.final
+class FindBuyersOrdersResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BUYERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def buyers(self) -> _containers.RepeatedCompositeFieldContainer[Global___BuyersOrders]:
+        """One for each buyer."""
+
+    def __init__(
+        self,
+        *,
+        buyers: _abc.Iterable[Global___BuyersOrders] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["buyers", b"buyers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindBuyersOrdersResponse: _TypeAlias = FindBuyersOrdersResponse  # noqa: Y015
+
+@_typing.final
 class ItemStatus(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -50,6 +50,11 @@ class InventoryServiceStub:
                 request_serializer=seckill_dot_v1_dot_inventory__pb2.FindOrdersRequest.SerializeToString,
                 response_deserializer=seckill_dot_v1_dot_inventory__pb2.FindOrdersResponse.FromString,
                 _registered_method=True)
+        self.FindBuyersOrders = channel.unary_unary(
+                '/seckill.v1.InventoryService/FindBuyersOrders',
+                request_serializer=seckill_dot_v1_dot_inventory__pb2.FindBuyersOrdersRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_inventory__pb2.FindBuyersOrdersResponse.FromString,
+                _registered_method=True)
         self.GetSale = channel.unary_unary(
                 '/seckill.v1.InventoryService/GetSale',
                 request_serializer=seckill_dot_v1_dot_inventory__pb2.GetSaleRequest.SerializeToString,
@@ -107,6 +112,13 @@ class InventoryServiceServicer:
 
     def FindOrders(self, request, context):
         """Accepted orders as the gate knows them, for those that the ledger does not have yet.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindBuyersOrders(self, request, context):
+        """The same, for up to 200 buyers at once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -177,6 +189,11 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.FindOrders,
                     request_deserializer=seckill_dot_v1_dot_inventory__pb2.FindOrdersRequest.FromString,
                     response_serializer=seckill_dot_v1_dot_inventory__pb2.FindOrdersResponse.SerializeToString,
+            ),
+            'FindBuyersOrders': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindBuyersOrders,
+                    request_deserializer=seckill_dot_v1_dot_inventory__pb2.FindBuyersOrdersRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_inventory__pb2.FindBuyersOrdersResponse.SerializeToString,
             ),
             'GetSale': grpc.unary_unary_rpc_method_handler(
                     servicer.GetSale,
@@ -296,6 +313,33 @@ class InventoryService:
             '/seckill.v1.InventoryService/FindOrders',
             seckill_dot_v1_dot_inventory__pb2.FindOrdersRequest.SerializeToString,
             seckill_dot_v1_dot_inventory__pb2.FindOrdersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindBuyersOrders(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.InventoryService/FindBuyersOrders',
+            seckill_dot_v1_dot_inventory__pb2.FindBuyersOrdersRequest.SerializeToString,
+            seckill_dot_v1_dot_inventory__pb2.FindBuyersOrdersResponse.FromString,
             options,
             channel_credentials,
             insecure,

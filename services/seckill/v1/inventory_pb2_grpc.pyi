@@ -39,6 +39,8 @@ class InventoryServiceStub:
     """The same, one response for each request, without the cost of a call per batch."""
     FindOrders: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.FindOrdersRequest, _inventory_pb2.FindOrdersResponse]
     """Accepted orders as the gate knows them, for those that the ledger does not have yet."""
+    FindBuyersOrders: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.FindBuyersOrdersRequest, _inventory_pb2.FindBuyersOrdersResponse]
+    """The same, for up to 200 buyers at once."""
     GetSale: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetSaleRequest, _inventory_pb2.GetSaleResponse]
     ListSales: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListSalesRequest, _inventory_pb2.ListSalesResponse]
     """Every event that is not purged. One whose gate cannot be read has only its definition and a problem."""
@@ -64,6 +66,8 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """The same, one response for each request, without the cost of a call per batch."""
     FindOrders: _aio.UnaryUnaryMultiCallable[_inventory_pb2.FindOrdersRequest, _inventory_pb2.FindOrdersResponse]  # type: ignore[assignment]
     """Accepted orders as the gate knows them, for those that the ledger does not have yet."""
+    FindBuyersOrders: _aio.UnaryUnaryMultiCallable[_inventory_pb2.FindBuyersOrdersRequest, _inventory_pb2.FindBuyersOrdersResponse]  # type: ignore[assignment]
+    """The same, for up to 200 buyers at once."""
     GetSale: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetSaleRequest, _inventory_pb2.GetSaleResponse]  # type: ignore[assignment]
     ListSales: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListSalesRequest, _inventory_pb2.ListSalesResponse]  # type: ignore[assignment]
     """Every event that is not purged. One whose gate cannot be read has only its definition and a problem."""
@@ -104,6 +108,14 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.FindOrdersResponse, _abc.Awaitable[_inventory_pb2.FindOrdersResponse]]:
         """Accepted orders as the gate knows them, for those that the ledger does not have yet."""
+
+    @_abc_1.abstractmethod
+    def FindBuyersOrders(
+        self,
+        request: _inventory_pb2.FindBuyersOrdersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.FindBuyersOrdersResponse, _abc.Awaitable[_inventory_pb2.FindBuyersOrdersResponse]]:
+        """The same, for up to 200 buyers at once."""
 
     @_abc_1.abstractmethod
     def GetSale(

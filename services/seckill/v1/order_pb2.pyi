@@ -354,6 +354,115 @@ class RefundOrderResponse(_message.Message):
 Global___RefundOrderResponse: _TypeAlias = RefundOrderResponse  # noqa: Y015
 
 @_typing.final
+class OrderCommand(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAY_FIELD_NUMBER: _builtins.int
+    CANCEL_FIELD_NUMBER: _builtins.int
+    REFUND_FIELD_NUMBER: _builtins.int
+    TRACE_ID_FIELD_NUMBER: _builtins.int
+    trace_id: _builtins.str
+    """32 lower-case hex digits, for the log and the change feed. The call's own, if unset."""
+    @_builtins.property
+    def pay(self) -> Global___PayOrderRequest: ...
+    @_builtins.property
+    def cancel(self) -> Global___CancelOrderRequest: ...
+    @_builtins.property
+    def refund(self) -> Global___RefundOrderRequest: ...
+    def __init__(
+        self,
+        *,
+        pay: Global___PayOrderRequest | None = ...,
+        cancel: Global___CancelOrderRequest | None = ...,
+        refund: Global___RefundOrderRequest | None = ...,
+        trace_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "command", b"command", "pay", b"pay", "refund", b"refund"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "command", b"command", "pay", b"pay", "refund", b"refund", "trace_id", b"trace_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["pay", "cancel", "refund"]  # noqa: Y015
+    _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_command) -> _WhichOneofReturnType_command | None: ...
+
+Global___OrderCommand: _TypeAlias = OrderCommand  # noqa: Y015
+
+@_typing.final
+class CommandOutcome(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_FIELD_NUMBER: _builtins.int
+    FLAG_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    flag: _builtins.str
+    """As in PayOrderResponse."""
+    code: _builtins.str
+    """Of a refusal: its code, as in the HTTP API, and its cause."""
+    detail: _builtins.str
+    @_builtins.property
+    def order(self) -> _sale_pb2.Order:
+        """Unset if the command was refused."""
+
+    def __init__(
+        self,
+        *,
+        order: _sale_pb2.Order | None = ...,
+        flag: _builtins.str = ...,
+        code: _builtins.str = ...,
+        detail: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "detail", b"detail", "flag", b"flag", "order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandOutcome: _TypeAlias = CommandOutcome  # noqa: Y015
+
+@_typing.final
+class ChangeOrdersRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMANDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def commands(self) -> _containers.RepeatedCompositeFieldContainer[Global___OrderCommand]: ...
+    def __init__(
+        self,
+        *,
+        commands: _abc.Iterable[Global___OrderCommand] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commands", b"commands"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangeOrdersRequest: _TypeAlias = ChangeOrdersRequest  # noqa: Y015
+
+@_typing.final
+class ChangeOrdersResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTCOMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommandOutcome]:
+        """One for each command."""
+
+    def __init__(
+        self,
+        *,
+        outcomes: _abc.Iterable[Global___CommandOutcome] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcomes", b"outcomes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangeOrdersResponse: _TypeAlias = ChangeOrdersResponse  # noqa: Y015
+
+@_typing.final
 class ListChangesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

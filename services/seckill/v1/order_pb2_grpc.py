@@ -70,6 +70,11 @@ class OrderServiceStub:
                 request_serializer=seckill_dot_v1_dot_order__pb2.RefundOrderRequest.SerializeToString,
                 response_deserializer=seckill_dot_v1_dot_order__pb2.RefundOrderResponse.FromString,
                 _registered_method=True)
+        self.ChangeOrders = channel.unary_unary(
+                '/seckill.v1.OrderService/ChangeOrders',
+                request_serializer=seckill_dot_v1_dot_order__pb2.ChangeOrdersRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_order__pb2.ChangeOrdersResponse.FromString,
+                _registered_method=True)
         self.ListChanges = channel.unary_unary(
                 '/seckill.v1.OrderService/ListChanges',
                 request_serializer=seckill_dot_v1_dot_order__pb2.ListChangesRequest.SerializeToString,
@@ -97,7 +102,7 @@ class OrderServiceServicer:
     """
 
     def GetOrder(self, request, context):
-        """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change an order.
+        """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change one order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -139,6 +144,13 @@ class OrderServiceServicer:
 
     def RefundOrder(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ChangeOrders(self, request, context):
+        """Up to 1,000 of those three at once, each with its own outcome. An order that is still queued is "not_found" here.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -206,6 +218,11 @@ def add_OrderServiceServicer_to_server(servicer, server):
                     servicer.RefundOrder,
                     request_deserializer=seckill_dot_v1_dot_order__pb2.RefundOrderRequest.FromString,
                     response_serializer=seckill_dot_v1_dot_order__pb2.RefundOrderResponse.SerializeToString,
+            ),
+            'ChangeOrders': grpc.unary_unary_rpc_method_handler(
+                    servicer.ChangeOrders,
+                    request_deserializer=seckill_dot_v1_dot_order__pb2.ChangeOrdersRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_order__pb2.ChangeOrdersResponse.SerializeToString,
             ),
             'ListChanges': grpc.unary_unary_rpc_method_handler(
                     servicer.ListChanges,
@@ -418,6 +435,33 @@ class OrderService:
             '/seckill.v1.OrderService/RefundOrder',
             seckill_dot_v1_dot_order__pb2.RefundOrderRequest.SerializeToString,
             seckill_dot_v1_dot_order__pb2.RefundOrderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ChangeOrders(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.OrderService/ChangeOrders',
+            seckill_dot_v1_dot_order__pb2.ChangeOrdersRequest.SerializeToString,
+            seckill_dot_v1_dot_order__pb2.ChangeOrdersResponse.FromString,
             options,
             channel_credentials,
             insecure,

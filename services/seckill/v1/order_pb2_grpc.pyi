@@ -34,7 +34,7 @@ class OrderServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> OrderServiceAsyncStub: ...
     GetOrder: _grpc.UnaryUnaryMultiCallable[_order_pb2.GetOrderRequest, _order_pb2.GetOrderResponse]
-    """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change an order."""
+    """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change one order."""
     LookUpOrders: _grpc.UnaryUnaryMultiCallable[_order_pb2.LookUpOrdersRequest, _order_pb2.LookUpOrdersResponse]
     """Up to 2,000 orders at once. Those that are not in the ledger are left out."""
     ListOrders: _grpc.UnaryUnaryMultiCallable[_order_pb2.ListOrdersRequest, _order_pb2.ListOrdersResponse]
@@ -45,6 +45,8 @@ class OrderServiceStub:
     """Idempotent on the reference."""
     CancelOrder: _grpc.UnaryUnaryMultiCallable[_order_pb2.CancelOrderRequest, _order_pb2.CancelOrderResponse]
     RefundOrder: _grpc.UnaryUnaryMultiCallable[_order_pb2.RefundOrderRequest, _order_pb2.RefundOrderResponse]
+    ChangeOrders: _grpc.UnaryUnaryMultiCallable[_order_pb2.ChangeOrdersRequest, _order_pb2.ChangeOrdersResponse]
+    """Up to 1,000 of those three at once, each with its own outcome. An order that is still queued is "not_found" here."""
     ListChanges: _grpc.UnaryUnaryMultiCallable[_order_pb2.ListChangesRequest, _order_pb2.ListChangesResponse]
     ListDeadLetters: _grpc.UnaryUnaryMultiCallable[_order_pb2.ListDeadLettersRequest, _order_pb2.ListDeadLettersResponse]
     RedriveDeadLetter: _grpc.UnaryUnaryMultiCallable[_order_pb2.RedriveDeadLetterRequest, _order_pb2.RedriveDeadLetterResponse]
@@ -58,7 +60,7 @@ class OrderServiceAsyncStub(OrderServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetOrder: _aio.UnaryUnaryMultiCallable[_order_pb2.GetOrderRequest, _order_pb2.GetOrderResponse]  # type: ignore[assignment]
-    """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change an order."""
+    """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change one order."""
     LookUpOrders: _aio.UnaryUnaryMultiCallable[_order_pb2.LookUpOrdersRequest, _order_pb2.LookUpOrdersResponse]  # type: ignore[assignment]
     """Up to 2,000 orders at once. Those that are not in the ledger are left out."""
     ListOrders: _aio.UnaryUnaryMultiCallable[_order_pb2.ListOrdersRequest, _order_pb2.ListOrdersResponse]  # type: ignore[assignment]
@@ -69,6 +71,8 @@ class OrderServiceAsyncStub(OrderServiceStub):
     """Idempotent on the reference."""
     CancelOrder: _aio.UnaryUnaryMultiCallable[_order_pb2.CancelOrderRequest, _order_pb2.CancelOrderResponse]  # type: ignore[assignment]
     RefundOrder: _aio.UnaryUnaryMultiCallable[_order_pb2.RefundOrderRequest, _order_pb2.RefundOrderResponse]  # type: ignore[assignment]
+    ChangeOrders: _aio.UnaryUnaryMultiCallable[_order_pb2.ChangeOrdersRequest, _order_pb2.ChangeOrdersResponse]  # type: ignore[assignment]
+    """Up to 1,000 of those three at once, each with its own outcome. An order that is still queued is "not_found" here."""
     ListChanges: _aio.UnaryUnaryMultiCallable[_order_pb2.ListChangesRequest, _order_pb2.ListChangesResponse]  # type: ignore[assignment]
     ListDeadLetters: _aio.UnaryUnaryMultiCallable[_order_pb2.ListDeadLettersRequest, _order_pb2.ListDeadLettersResponse]  # type: ignore[assignment]
     RedriveDeadLetter: _aio.UnaryUnaryMultiCallable[_order_pb2.RedriveDeadLetterRequest, _order_pb2.RedriveDeadLetterResponse]  # type: ignore[assignment]
@@ -85,7 +89,7 @@ class OrderServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _order_pb2.GetOrderRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_order_pb2.GetOrderResponse, _abc.Awaitable[_order_pb2.GetOrderResponse]]:
-        """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change an order."""
+        """Stores the event's backlog first if the order is not in the ledger yet; so do the calls that change one order."""
 
     @_abc_1.abstractmethod
     def LookUpOrders(
@@ -132,6 +136,14 @@ class OrderServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _order_pb2.RefundOrderRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_order_pb2.RefundOrderResponse, _abc.Awaitable[_order_pb2.RefundOrderResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def ChangeOrders(
+        self,
+        request: _order_pb2.ChangeOrdersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_order_pb2.ChangeOrdersResponse, _abc.Awaitable[_order_pb2.ChangeOrdersResponse]]:
+        """Up to 1,000 of those three at once, each with its own outcome. An order that is still queued is "not_found" here."""
 
     @_abc_1.abstractmethod
     def ListChanges(

@@ -6,12 +6,11 @@ from seckill.gateway.requests import Request
 from seckill.gateway.responses import Response, json_response
 from seckill.sale.views import order_view
 from seckill.v1.order_pb2 import CancelOrderRequest
-from seckill.v1.order_pb2_grpc import OrderServiceStub
 from seckill.v1.sale_pb2 import Order
 
 
 def mount(gateway: Gateway) -> None:
-    route, ledger = gateway.buyers.route, OrderServiceStub(gateway.order.channel)
+    route = gateway.buyers.route
 
     async def own_order(request: Request) -> Order:
         buyer = await gateway.tokens.buyer_of(request)
@@ -31,5 +30,5 @@ def mount(gateway: Gateway) -> None:
     async def cancel(request: Request) -> Response:
         # Looked up first: the order service drains the broker for an unknown id, which no buyer may set off at will.
         order = await own_order(request)
-        cancelled = await gateway.order.call(ledger.CancelOrder, CancelOrderRequest(event=order.event, id=order.id))
+        cancelled = await gateway.commands.send(CancelOrderRequest(event=order.event, id=order.id))
         return json_response(order_view(cancelled.order))

@@ -17,6 +17,7 @@ from seckill.gateway.app import Gateway
 from seckill.gateway.microcache import MicroCache
 from seckill.gateway.requests import Request
 from seckill.gateway.responses import JSON, NO_STORE, Response, json_response
+from seckill.gateway.validators import Validated
 from seckill.runtime.batching import Batcher
 from seckill.sale.products import check_product, check_product_id, fallback_product, is_product_id
 from seckill.sale.refusals import Code, Refusal, Unavailable
@@ -52,13 +53,7 @@ class ProductBody(msgspec.Struct, forbid_unknown_fields=True):
 
 class _Answer(NamedTuple):
     asked_at: float
-    etag: str
-    full: Response
-    not_modified: Response
-
-    def to(self, request: Request) -> Response:
-        held = request.headers.get("if-none-match")
-        return self.not_modified if held and (self.etag in held or held == "*") else self.full
+    validated: Validated
 
 
 class _Details(NamedTuple):
@@ -93,7 +88,7 @@ class Products:
             self._load_answer,
             ttl_s=KEPT_S,
             max_size=KEPT_BYTES,
-            size_of=lambda answer: len(answer.full.body) + 1000,
+            size_of=lambda answer: len(answer.validated.whole.body) + 1000,
             max_loading=MAX_LOADING,
         )
         # The event page is itself kept for a moment, so these are only for when the catalog does not answer.
@@ -108,14 +103,14 @@ class Products:
         """Runs on the server's thread."""
         product = request.params["product"]
         if answer := self._answers.peek(product):
-            return answer.to(request)
+            return answer.validated.answer(request)
         answer = self._answers.peek(product, stale=True)
         if not answer or monotonic() > answer.asked_at + SERVED_S:
             return None
         if product not in self._renewing:
             self._renewing.add(product)
             asyncio.run_coroutine_threadsafe(self._renew(product), self._loop)
-        return answer.to(request)
+        return answer.validated.answer(request)
 
     async def _renew(self, product: str) -> None:
         try:
@@ -131,11 +126,11 @@ class Products:
         wait_s = WAIT_S if monotonic() >= self._late_until else 0
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(wait_s if self._last(self._answers, product) else None):
-                return (await self._answers.get(product)).to(request)
+                return (await self._answers.get(product)).validated.answer(request)
         if last := self._last(self._answers, product):
             if wait_s or self._late_until:
                 self._late_until = monotonic() + WAIT_S
-            return Response(200, (JSON, NO_STORE), last.full.body, "stale")
+            return Response(200, (JSON, NO_STORE), last.validated.whole.body, "stale")
         return Response(200, (JSON, NO_STORE), to_json(_view(fallback_product(product))), "fallback")
 
     async def describe(self, ids: Sequence[str]) -> Mapping[str, object]:
@@ -186,9 +181,8 @@ class Products:
             raise Unavailable("The catalog's stores do not answer.")
         self._late_until = 0
         body = to_json(_view(product))
-        etag = f'"{blake2b(body, digest_size=12).hexdigest()}"'
-        headers = (("etag", etag), self._cache_control)
-        return _Answer(asked_at, etag, Response(200, (JSON, *headers), body), Response(304, headers))
+        tag = blake2b(body, digest_size=12).hexdigest()
+        return _Answer(asked_at, Validated.of(body, tag, (JSON,), (self._cache_control,)))
 
     async def _load_details(self, key: frozenset[str]) -> _Details:
         asked_at, ids = monotonic(), list(key)

@@ -37,40 +37,39 @@ def mount(gateway: Gateway) -> None:
     gateway.process.every(0.5, purchases.streams.retire_old, "Retiring streams")
     gateway.process.every(metrics.IDLE_EVENT_S, purchases.forget_idle_events, "Forgetting idle events")
     is_sold_out, verify, submit = purchases.leases.is_sold_out, gateway.tokens.verify, purchases.submit
+    buyers = gateway.buyers
 
-    def begin(request: Request) -> Response | Literal[True] | None:
-        event, key = request.params["event"], request.headers.get("idempotency-key", "")
-        if is_sold_out(event, request.params["sku"], key, request.started):
-            metrics.purchases[event, "sold_out_leased"] += 1
+    def begin(request: Request) -> Response | Literal[True]:
+        params, key = request.params, request.headers.get("idempotency-key", "")
+        if is_sold_out(params["event"], params["sku"], key, request.started):
+            metrics.purchases[params["event"], "sold_out_leased"] += 1
             return outcomes.SOLD_OUT
+        # The body comes before the token's check: the server then gets a crowd's reads together, and wakes once.
+        Reading(request.protocol, request.headers, MAX_JSON_BYTES, partial(check, request, bearer_token(request), key))
+        return True
+
+    def check(request: Request, token: str, key: str, body: bytes | Refusal) -> None:
         try:
-            claims = verify(bearer_token(request), event)
+            enqueue(request, verify(token, request.params["event"]), key, body)
         except UnknownKey:
-            return None
-        return read_body(request, claims, key)
+            buyers.hand_over(partial(check_with_new_keys, token, key, body), request)
+        except Exception as error:
+            request.send(buyers.failure(error))
 
-    @gateway.buyers.route("POST", "/v1/events/{event}/items/{sku}/orders", quick=begin)
-    async def begin_with_new_keys(request: Request) -> Response | Literal[True]:
-        claims = await gateway.tokens.verify_with_new_keys(bearer_token(request), request.params["event"])
-        return read_body(request, claims, request.headers.get("idempotency-key", ""))
-
-    def read_body(request: Request, claims: Claims, key: str) -> Response | Literal[True]:
-        if not 0 < len(key) <= MAX_KEY_LENGTH:
-            return _BAD_KEY
-        if len(request.params["sku"]) > MAX_SKU_LENGTH:
-            return outcomes.refusal(OUTCOME_NOT_FOUND)
-        Reading(request.protocol, request.headers, MAX_JSON_BYTES, partial(enqueue, request, claims, key))
+    async def check_with_new_keys(token: str, key: str, body: bytes | Refusal, request: Request) -> Literal[True]:
+        enqueue(request, await gateway.tokens.verify_with_new_keys(token, request.params["event"]), key, body)
         return True
 
     def enqueue(request: Request, claims: Claims, key: str, body: bytes | Refusal) -> None:
-        if isinstance(body, Refusal):
+        event, sku = request.params["event"], request.params["sku"]
+        if not 0 < len(key) <= MAX_KEY_LENGTH:
+            request.send(_BAD_KEY)
+        elif len(sku) > MAX_SKU_LENGTH:
+            request.send(outcomes.refusal(OUTCOME_NOT_FOUND))
+        elif isinstance(body, Refusal):
             request.send(refused(body))
-            return
-        try:
-            quantity = _quantity(body)
-        except Refusal as refusal:
-            request.send(refused(refusal))
-            return
-        params = request.params
-        named = claims.event is not None
-        submit(params["event"], Purchase(request, claims.sub, key, params["sku"], quantity, named, monotonic()))
+        else:
+            named = claims.event is not None
+            submit(event, Purchase(request, claims.sub, key, sku, _quantity(body), named, monotonic()))
+
+    buyers.direct("POST", "/v1/events/{event}/items/{sku}/orders", begin)

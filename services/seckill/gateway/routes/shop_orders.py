@@ -83,7 +83,7 @@ def mount(gateway: Gateway) -> None:
         payment = await request.json(_Payment)
         amount = Money(amount=payment.amount.amount, currency=payment.amount.currency) if payment.amount else None
         message = messages.PayOrderRequest(**request.params, reference=payment.reference, amount=amount)
-        paid = await call(ledger.PayOrder, message)
+        paid = await gateway.commands.send(message)
         if paid.flag:
             detail = _FLAGS.get(paid.flag, "The payment was recorded, but does not pay for the order.")
             return problem(paid.flag, detail, members={"order": order_view(paid.order)})
@@ -91,12 +91,12 @@ def mount(gateway: Gateway) -> None:
 
     @route("POST", "/v1/events/{event}/orders/{id}/cancel")
     async def cancel(request: Request) -> Response:
-        return _order(await call(ledger.CancelOrder, messages.CancelOrderRequest(**request.params)))
+        return _order(await gateway.commands.send(messages.CancelOrderRequest(**request.params)))
 
     @route("POST", "/v1/events/{event}/orders/{id}/refund")
     async def refund(request: Request) -> Response:
         restock = (await request.json(_Refund)).restock
-        return _order(await call(ledger.RefundOrder, messages.RefundOrderRequest(**request.params, restock=restock)))
+        return _order(await gateway.commands.send(messages.RefundOrderRequest(**request.params, restock=restock)))
 
     @route("GET", "/v1/events/{event}/changes")
     async def changes(request: Request) -> Response:

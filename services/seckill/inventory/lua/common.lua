@@ -64,9 +64,9 @@ local function state_in_epoch(epoch, loading)
   return state, problem
 end
 
--- A hash's values, decoded on first use. `save` writes back those marked in `changed`.
+-- A hash's values, decoded on first use. `save` writes those that were `put`, and then those marked in `changed`.
 local function cached(key)
-  local values, changed = {}, {}
+  local values, changed, writes, n = {}, {}, {}, 0
   local hash = {changed = changed, values = values}
   function hash.fetch(fields)
     if #fields == 0 then return end
@@ -80,13 +80,16 @@ local function cached(key)
     values[field] = value
     return value
   end
+  function hash.put(field, packed)
+    values[field], writes[n + 1], writes[n + 2], n = packed, field, packed, n + 2
+  end
   function hash.save()
-    local arguments, n, added = {}, 0, 0
     for field in pairs(changed) do
-      arguments[n + 1], arguments[n + 2], n = field, encode(values[field]), n + 2
+      writes[n + 1], writes[n + 2], n = field, encode(values[field]), n + 2
     end
+    local added = 0
     for first = 1, n, 4000 do  -- Lua can unpack about 8,000 values
-      added = added + call('HSET', key, unpack(arguments, first, math.min(n, first + 3999)))
+      added = added + call('HSET', key, unpack(writes, first, math.min(n, first + 3999)))
     end
     return added
   end
@@ -107,15 +110,29 @@ local function add_live_units(buyer, sku, units)
   buyer[LIVE_UNITS], by_sku[sku] = buyer[LIVE_UNITS] + units, (by_sku[sku] or 0) + units
 end
 
--- A buyer's orders form a chain from the newest back, so that listing them needs no index.
-local function add_order(id, buyer_hash, order)
-  local key = sub(id, BUYER_HASH_LENGTH + 1)
-  local buyer = buyers.get(buyer_hash) or {'', 0, {}}
-  order[PREVIOUS], buyer[NEWEST] = buyer[NEWEST], key
-  if is_live(order[ORDER_STATE]) then add_live_units(buyer, order[SKU], order[QUANTITY]) end
-  orders.values[id], orders.changed[id] = order, true
-  buyers.values[buyer_hash], buyers.changed[buyer_hash] = buyer, true
-  new_keys[#new_keys + 1] = key
+-- Returns a function that adds orders like this one, to buyers who have been fetched. A buyer's orders form a chain
+-- from the newest back, so that listing them needs no index. First orders differ only in their ids, so they are
+-- encoded once.
+local function adder(order)
+  local sku, units = order[SKU], is_live(order[ORDER_STATE]) and order[QUANTITY]
+  local first_order, before_key, after_key
+  return function(id, buyer_hash)
+    local key = sub(id, BUYER_HASH_LENGTH + 1)
+    new_keys[#new_keys + 1] = key
+    if buyers.values[buyer_hash] then
+      local buyer = buyers.get(buyer_hash)
+      order[PREVIOUS], buyer[NEWEST], buyers.changed[buyer_hash] = buyer[NEWEST], key, true
+      if units then add_live_units(buyer, sku, units) end
+      return orders.put(id, encode(order))
+    end
+    if not first_order then
+      order[PREVIOUS] = ''
+      local buyer = encode({key, units or 0, units and {[sku] = units} or {}})
+      first_order, before_key, after_key = encode(order), sub(buyer, 1, 2), sub(buyer, 3 + KEY_HASH_LENGTH)
+    end
+    orders.put(id, first_order)
+    buyers.put(buyer_hash, before_key .. key .. after_key)
+  end
 end
 
 -- Iterates over the ids and entries of a buyer's newest orders.

@@ -5,8 +5,13 @@ if state.open or state.orders ~= tonumber(ARGV[2]) then return state.orders end
 local ids, skus, quantities, states, accepted_ms, expires_ms, prices = unpack(decode(ARGV[3]))
 local hashes = buyer_hashes(ids)
 buyers.fetch(hashes)
+local add
 for i = 1, #ids do
-  add_order(ids[i], hashes[i], {skus[i], quantities[i], states[i], accepted_ms[i], expires_ms[i], prices[i], 0, ''})
+  local alike = add and accepted_ms[i] == accepted_ms[i - 1] and expires_ms[i] == expires_ms[i - 1]
+    and skus[i] == skus[i - 1] and quantities[i] == quantities[i - 1] and states[i] == states[i - 1]
+    and prices[i] == prices[i - 1]
+  if not alike then add = adder({skus[i], quantities[i], states[i], accepted_ms[i], expires_ms[i], prices[i], 0}) end
+  add(ids[i], hashes[i])
 end
 save(state)
 return state.orders

@@ -18,7 +18,12 @@ elseif terms.paused then shut = PAUSED
 elseif now_ms < terms.starts_ms then shut = NOT_STARTED end
 
 local hashes = buyer_hashes(ids)
-orders.fetch(ids)
+buyers.fetch(hashes)
+local known_buyers, of_known_buyers = buyers.values, {}
+for i = 1, #ids do
+  if known_buyers[hashes[i]] then of_known_buyers[#of_known_buyers + 1] = ids[i] end
+end
+orders.fetch(of_known_buyers)
 
 -- A token bucket is one number: when it will be full again. Times count from the epoch's start, as a double could
 -- not add a microsecond's fraction to Unix time. Returns the new number, or nil and the milliseconds to wait.
@@ -32,29 +37,20 @@ local function take_token(bucket, full_us)
 end
 
 -- A buyer's number matters only until the bucket is full. So instead of a key with a TTL for each buyer there are two
--- hashes, and the older is dropped each time that a bucket would have filled.
+-- hashes, and the older is dropped each time that a bucket would have filled. A buyer who wins at the first attempt is
+-- in neither: the order's time says when the token was taken.
 local buyer_bucket, event_bucket = terms.buyer_bucket, terms.event_bucket
 local period_ms = buyer_bucket and math.ceil(buyer_bucket.depth_us / 1000) + 1000
-local recent, older, spent = {}, {}, {}
-if not shut then
-  buyers.fetch(hashes)
-  if buyer_bucket then
-    recent, older = call('HMGET', BUCKETS, unpack(hashes)), call('HMGET', OLD_BUCKETS, unpack(hashes))
-  end
+local function read_buckets(key)
+  return buyer_bucket and not shut and call('EXISTS', key) == 1 and call('HMGET', key, unpack(hashes)) or {}
 end
+local recent, older, spent = read_buckets(BUCKETS), read_buckets(OLD_BUCKETS), {}
 
-local function wait_for_tokens(i)
-  if buyer_bucket then
-    local packed = recent[i] or older[i]
-    local full_us, wait_ms = take_token(buyer_bucket, spent[hashes[i]] or packed and struct.unpack('d', packed) or 0)
-    if not full_us then return wait_ms end
-    spent[hashes[i]] = full_us
-  end
-  if event_bucket then
-    local full_us, wait_ms = take_token(event_bucket, state.event_full_us)
-    if not full_us then return wait_ms end
-    state.event_full_us = full_us
-  end
+local function buyer_full_us(i, buyer)
+  local packed = recent[i] or older[i]
+  if packed then return (struct.unpack('d', packed)) end
+  if not buyer then return nil end
+  return (orders.get(hashes[i] .. buyer[NEWEST])[ACCEPTED_MS] - state.stamped_ms) * 1000 + buyer_bucket.token_us
 end
 
 local function live_order(buyer_hash, sku)
@@ -63,30 +59,17 @@ local function live_order(buyer_hash, sku)
   end
 end
 
-local winners, prices, awaited = {}, {}, {}
+local winners, prices, awaited, adders = {}, {}, {}, {}
 
--- Returns the outcome, and for some outcomes a note.
-local function decide(i)
-  local id, sku, quantity = ids[i], skus[i], quantities[i]
-  local earlier = orders.get(id)
-  if earlier then
-    if earlier[SKU] ~= sku or earlier[QUANTITY] ~= quantity then return KEY_REUSED end
-    if state.outbox[earlier[BATCH]] or earlier[BATCH] == number then
-      if not batch.may_publish then return UNAVAILABLE end
-      awaited[#awaited + 1] = {i - 1, earlier[BATCH]}
-    end
-    return REPEATED, earlier
+-- What follows the buyer's bucket.
+local function sell(i, item, buyer)
+  if event_bucket then
+    local full_us, wait_ms = take_token(event_bucket, state.event_full_us)
+    if not full_us then return RATE_LIMITED, wait_ms end
+    state.event_full_us = full_us
   end
 
-  local item = items.get(sku)
-  if not item or not item.price then return NOT_FOUND end
-  if terms.require_event_token and not event_tokens[i] then return UNAUTHENTICATED end
-  if shut then return shut, shut == NOT_STARTED and terms.starts_ms - now_ms or nil end
-
-  local wait_ms = wait_for_tokens(i)
-  if wait_ms then return RATE_LIMITED, wait_ms end
-
-  local buyer = buyers.get(hashes[i])
+  local sku, quantity = skus[i], quantities[i]
   if (buyer and buyer[LIVE_UNITS] or 0) + quantity > terms.limit then return LIMIT_REACHED, live_order(hashes[i]) end
   if item.limit > 0 and (buyer and buyer[LIVE_BY_SKU][sku] or 0) + quantity > item.limit then
     return LIMIT_REACHED, live_order(hashes[i], sku)
@@ -101,10 +84,43 @@ local function decide(i)
   if not may_grant then return UNAVAILABLE end
 
   item.available, item.granted = item.available - quantity, item.granted + quantity
-  items.changed[sku], prices[sku] = true, item.price
-  add_order(id, hashes[i], {sku, quantity, QUEUED, now_ms, expires_ms, item.price, number, ''})
+  local by_quantity = adders[sku]
+  if not by_quantity then
+    by_quantity = {}
+    adders[sku], items.changed[sku], prices[#prices + 1] = by_quantity, true, {sku, item.price}
+  end
+  by_quantity[quantity] = by_quantity[quantity] or adder({sku, quantity, QUEUED, now_ms, expires_ms, item.price, number})
+  by_quantity[quantity](ids[i], hashes[i])
   winners[#winners + 1] = i - 1
   return ACCEPTED
+end
+
+-- Returns the outcome, and for some outcomes a note.
+local function decide(i)
+  local hash, sku = hashes[i], skus[i]
+  local buyer = known_buyers[hash] and buyers.get(hash)
+  local earlier = buyer and orders.get(ids[i])
+  if earlier then
+    if earlier[SKU] ~= sku or earlier[QUANTITY] ~= quantities[i] then return KEY_REUSED end
+    if state.outbox[earlier[BATCH]] or earlier[BATCH] == number then
+      if not batch.may_publish then return UNAVAILABLE end
+      awaited[#awaited + 1] = {i - 1, earlier[BATCH]}
+    end
+    return REPEATED, earlier
+  end
+
+  local item = items.get(sku)
+  if not item or not item.price then return NOT_FOUND end
+  if terms.require_event_token and not event_tokens[i] then return UNAUTHENTICATED end
+  if shut then return shut, shut == NOT_STARTED and terms.starts_ms - now_ms or nil end
+  if not buyer_bucket then return sell(i, item, buyer) end
+
+  local was_full_us = spent[hash] or buyer_full_us(i, buyer)
+  local full_us, wait_ms = take_token(buyer_bucket, was_full_us or 0)
+  if not full_us then return RATE_LIMITED, wait_ms end
+  local outcome, note = sell(i, item, buyer)
+  if was_full_us or outcome ~= ACCEPTED then spent[hash] = full_us end
+  return outcome, note
 end
 
 local outcomes, notes = {}, {}
@@ -124,9 +140,8 @@ if batch.wants_lease and not shut and not is_stale and state.orders + #winners <
   end
 end
 
-local grant = {epoch = state.epoch, batch = number, accepted_ms = now_ms, expires_ms = expires_ms, winners = winners, prices = {}}
+local grant = {epoch = state.epoch, batch = number, accepted_ms = now_ms, expires_ms = expires_ms, winners = winners, prices = prices}
 if #winners > 0 then
-  for sku, price in pairs(prices) do grant.prices[#grant.prices + 1] = {sku, price} end
   call('HSET', OUTBOX, number, '\147' .. encode(grant) .. ARGV[1] .. ARGV[2])  -- \147 starts a list of three
   state.batches, state.outbox[number], state.unsettled = number, now_ms, state.unsettled + 1
 end
