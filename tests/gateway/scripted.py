@@ -19,7 +19,7 @@ SECRET = "current-" * 4
 SHOP_TOKEN = "shop-token"
 SCRIPTED = (
     *("FindOrders", "FindBuyersOrders", "GetSale"),
-    *("LookUpOrders", "CancelOrder", "ChangeOrders", "ExportOrders", "ListOrders", "ListChanges"),
+    *("LookUpOrders", "PayOrder", "CancelOrder", "ChangeOrders", "ExportOrders", "ListOrders", "ListChanges"),
 )
 
 

@@ -1,8 +1,11 @@
 """Reads, the shop's port and CORS, when the services behind the gateway fail in chosen ways."""
 
 import asyncio
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 import urllib3
 from hypothesis import given, settings
@@ -60,6 +63,51 @@ def test_a_buyers_list_has_each_order_once_over_its_pages(gateway, services, com
 
     assert listed("") == [(FIRST, "reserved"), (SECOND, "queued")]
     assert listed("?after=1") == [(SECOND, "queued")]
+
+
+def test_a_buyer_without_orders_costs_the_ledger_nothing(gateway, services):
+    services.script["FindBuyersOrders"] = lambda *_: gate.FindBuyersOrdersResponse(buyers=[{"complete": True}])
+    services.script["LookUpOrders"] = services.script["ListOrders"] = down
+    assert gateway.as_buyer("/v1/events/drop/orders").json()["orders"] == []
+
+
+def test_a_call_that_an_older_service_lacks_stops_no_purchase(gateway, services):
+    services.script["FindBuyersOrders"] = lambda _, context: context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+    assert {gateway.as_buyer("/v1/events/drop/orders").status for _ in range(20)} == {503}
+    assert gateway.buy().status == 202
+
+
+def test_a_crowds_payments_share_calls_and_a_queued_order_holds_up_none(gateway, services):
+    sizes, stored = [], threading.Event()
+
+    def change(request, _):
+        sizes.append(len(request.commands))
+        time.sleep(0.05)
+        return ledger.ChangeOrdersResponse(
+            outcomes=[
+                {"code": "not_found"}
+                if each.pay.id == "queued"
+                else {"order": {"id": each.pay.id, "state": "ORDER_STATE_PAID"}}
+                for each in request.commands
+            ]
+        )
+
+    def pay_alone(request, _):
+        stored.wait(30)
+        return ledger.PayOrderResponse(order={"id": request.id, "state": "ORDER_STATE_PAID"})
+
+    def pay(id):
+        return gateway.shop("POST", f"/v1/events/drop/orders/{id}/pay", json={"reference": "r"}).json()["id"]
+
+    services.script |= {"ChangeOrders": change, "PayOrder": pay_alone}
+    crowd = [str(number) for number in range(60)]
+    with ThreadPoolExecutor(20) as pool:
+        waiting = pool.submit(pay, "queued")
+        assert list(pool.map(pay, crowd)) == crowd
+        assert not waiting.done()
+        stored.set()
+        assert waiting.result() == "queued"
+    assert sum(sizes) == 61 and max(sizes) > 1
 
 
 def test_a_buyer_cannot_make_the_order_service_search_the_broker(gateway, services):

@@ -1,12 +1,16 @@
+import random
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import msgspec
 import pytest
 
 from seckill.sale.ids import key_hash
 from seckill.v1 import inventory_pb2 as pb
 from seckill.v1.ledger_pb2 import DefineRequest
+from seckill.v1.sale_pb2 import ORDER_STATE_QUEUED
 from tests.spine.harness import now_ms, outcome_names, refusal
 from tests.support.waiting import eventually
 
@@ -79,6 +83,49 @@ def test_a_buyer_who_is_rate_limited_takes_no_token_from_the_event(spine):
     response = sale.attempt([("greedy", "k9"), "b", "c", ("greedy", "k0")])
     assert outcome_names(response) == ["rate_limited", "accepted", "rate_limited", "repeated"]
     assert 900_000 < response.remarks[0].retry_after_ms <= 1_000_000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_buyers_burst_is_exact_however_the_attempts_fall_into_batches(spine, seed):
+    chance, burst = random.Random(seed), 1 + seed % 3
+    items = [{"sku": "shoe", "stock": 1000}, {"sku": "gone", "stock": 0}]
+    sale = spine.sale(items=items, limit_per_buyer=99, buyer_bucket={"per_second": 0.001, "burst": burst})
+    tried = Counter()
+    for batch in range(12):
+        attempts = [
+            (f"b{chance.randrange(15)}", f"{batch}-{n}", chance.choice(["shoe", "shoe", "gone"]), chance.randint(1, 2))
+            for n in range(chance.randint(1, 9))
+        ]
+        for (buyer, _, sku, _), outcome in zip(attempts, sale.buy(*attempts), strict=True):
+            tried[buyer] += 1
+            assert outcome == ("rate_limited" if tried[buyer] > burst else "accepted" if sku == "shoe" else "sold_out")
+
+
+def test_orders_and_buyers_keep_their_released_form_in_redis(spine):
+    """Replicas of two releases share the keys during an upgrade."""
+    price = {"amount": "5.00", "currency": "CNY"}
+    sale = spine.sale(items=[{"sku": "shoe", "stock": 9, "price": price}], limit_per_buyer=9)
+    response = sale.attempt([("a", "1", "shoe", 2), ("b", "1", "shoe", 2), ("a", "2", "shoe", 2)])
+    first, other, second = response.order_ids
+
+    def entry(key, field):
+        return msgspec.msgpack.decode(spine.redis.hget(f"{spine.settings['prefix']}:{{{sale.name}}}:{key}", field))
+
+    order = ["shoe", 2, ORDER_STATE_QUEUED, response.accepted_ms, 0, "5.00 CNY", 1]
+    assert [entry("orders", id) for id in (first, other, second)] == [[*order, ""], [*order, ""], [*order, first[20:]]]
+    assert entry("buyers", first[:20]) == [second[20:], 4, {"shoe": 4}]
+    assert entry("buyers", other[:20]) == [other[20:], 2, {"shoe": 2}]
+
+
+def test_many_buyers_orders_are_found_at_once_and_a_long_list_is_called_incomplete(spine):
+    sale = spine.sale(items=[{"sku": "shoe", "stock": 200}], limit_per_buyer=200)
+    few, many = sale.win(("few", "1"), ("few", "2")), sale.win(*(("many", f"k{n}") for n in range(101)))
+    request = pb.FindBuyersOrdersRequest(event=sale.name, buyers=["few", "none", "many", "few"])
+    found = [([o.id for o in each.orders], each.complete) for each in spine.inventory.FindBuyersOrders(request).buyers]
+    assert found == [(few[::-1], True), ([], True), (many[:0:-1], False), (few[::-1], True)]
+    with pytest.raises(grpc.RpcError) as raised:
+        spine.inventory.FindBuyersOrders(pb.FindBuyersOrdersRequest(event=sale.name, buyers=["a"] * 201))
+    assert refusal(raised.value) == "too_large"
 
 
 def test_a_bucket_refills_and_a_raised_rate_counts_at_once(spine):

@@ -201,6 +201,33 @@ def test_an_order_that_cannot_be_changed_holds_up_no_other(spine):
         eventually(lambda: [row["state"] for row in sale.rows()] == ["expired", "reserved", "expired"])
 
 
+def test_each_of_many_commands_has_its_own_outcome_and_trace(spine):
+    sale = spine.sale(items=PRICED)
+    paid, cancelled, short = sale.win("a", "b", "c")
+    sale.drain()
+    event, trace_id = {"event": sale.name}, "a" * 32
+    commands = [
+        {"pay": {**event, "id": paid, "reference": "r"}, "trace_id": trace_id},
+        {"cancel": {**event, "id": cancelled}, "trace_id": "not a trace's id"},
+        {"pay": {**event, "id": short, "reference": "s", "amount": {"amount": "1.00"}}},
+        {"cancel": {**event, "id": paid}},
+        {"refund": {**event, "id": paid}},
+        {"pay": {**event, "id": paid, "reference": ""}},
+        {"cancel": {**event, "id": "f" * 32}},
+        {"cancel": {"event": "unknown", "id": paid}},
+        {},
+    ]
+    outcomes = spine.orders.ChangeOrders(pb.ChangeOrdersRequest(commands=commands)).outcomes
+    assert [each.code or each.flag or state_name(each.order) for each in outcomes] == [
+        *("paid", "cancelled", "amount_mismatch", "wrong_state", "refunded"),
+        *("bad_request", "not_found", "not_found", "bad_request"),
+    ]
+    assert [change.trace_id for change in sale.changes()[3:5]] == [trace_id, ""]
+    with pytest.raises(grpc.RpcError) as raised:
+        spine.orders.ChangeOrders(pb.ChangeOrdersRequest(commands=commands * 112))
+    assert refusal(raised.value) == "too_large"
+
+
 def test_the_thorough_audit_counts_the_rows(spine):
     sale = spine.sale()
     [id] = sale.win("a")

@@ -19,6 +19,7 @@ from tests.stores.documented import kafka_operations, rabbitmq_permissions
 from tests.support.waiting import eventually
 
 PASSWORD = "p@ss-secret"
+SESSION_MS = 3000
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,7 @@ def kafka(module_servers):
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
+        "listener.name.sasl_ssl.plain.connections.max.reauth.ms": SESSION_MS,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
@@ -124,6 +126,18 @@ async def test_a_queues_whole_life_needs_only_the_documented_permissions(request
         await broker.publish_dead_letter("drop", b"x", reason="why", trace_id="")
         await broker.remove("drop")
         assert await drained(broker) == []
+
+
+async def test_a_login_is_renewed_on_its_connection_before_the_broker_ends_it(kafka):
+    async with client(kafka | {"kafka_sasl_mechanism": "PLAIN"}) as broker:
+        await broker.provision("drop", 1)
+        records = await publish(broker, 1)
+        connections = dict(broker._cluster._connections)
+        await asyncio.sleep(1.5 * SESSION_MS / 1000)
+        records += await publish(broker, 1)
+        assert broker._cluster._connections == connections
+        assert sorted(await drained(broker)) == sorted(records)
+        await broker.remove("drop")
 
 
 @pytest.mark.parametrize("server", ["kafka", "rabbitmq"])
