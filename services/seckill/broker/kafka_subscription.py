@@ -20,7 +20,7 @@ from kafka.net import KafkaNetClient
 from seckill.broker.chores import Chores
 from seckill.broker.interface import Delivery
 from seckill.broker.kafka_cluster import KAFKA, Topic, failure
-from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES
+from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES, gather_s
 from seckill.sale.refusals import Unavailable
 
 T = TypeVar("T")
@@ -28,9 +28,9 @@ T = TypeVar("T")
 TOPIC_CHECK_INTERVAL_S = 3
 COMMIT_TIMEOUT_MS = 3000
 # The broker gathers records for a while, unless there are already enough for a large SQL batch.
-BUSY_FETCH = {"fetch_max_wait_ms": 150, "fetch_min_bytes": MAX_DELIVERY_BYTES // 4}
+ENOUGH_BYTES = MAX_DELIVERY_BYTES // 4
 IDLE_FETCH = {"fetch_max_wait_ms": 1000, "fetch_min_bytes": 1}
-CONSUMER_CONFIG = BUSY_FETCH | {
+CONSUMER_CONFIG = IDLE_FETCH | {
     "enable_auto_commit": False,
     "auto_offset_reset": "earliest",
     "metrics_enabled": False,
@@ -137,9 +137,12 @@ class KafkaSubscription:
             tenure = self._tenures.current.get(partition)
             self._fetched.extend((bytes(r.value or b""), _Position(partition, tenure, r.offset + 1)) for r in records)
         self._polled_at = time.monotonic()
-        # The consumer has no public way to change these once it runs.
+        wait_ms = int(1000 * gather_s(sum(len(record) for record, _ in self._fetched)))
         is_idle = self._polled_at - self._fetched_at > IDLE_AFTER_S
-        self._consumer._fetcher.config.update(IDLE_FETCH if is_idle else BUSY_FETCH)
+        # The consumer has no public way to change these once it runs.
+        self._consumer._fetcher.config.update(
+            IDLE_FETCH if is_idle else {"fetch_max_wait_ms": wait_ms, "fetch_min_bytes": ENOUGH_BYTES}
+        )
         self._commit()
 
     def _stay_in_group(self) -> None:

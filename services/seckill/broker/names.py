@@ -11,6 +11,11 @@ RETENTION_MS = 30 * 24 * 3600 * 1000
 _MAX_READABLE = 100
 
 
+def gather_s(last_delivery_bytes: int) -> float:
+    """How long a subscription lets records gather. A transaction costs as much as 200 orders, so a trickle waits longer."""
+    return 0.1 if last_delivery_bytes >= 48 << 10 else 0.35
+
+
 class QueueNames(NamedTuple):
     orders: str
     dead_letters: str

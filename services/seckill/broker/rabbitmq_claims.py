@@ -21,13 +21,12 @@ from aiormq import ChannelNotFoundEntity
 
 from seckill.broker.chores import Chores
 from seckill.broker.interface import Delivery
-from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES
+from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES, gather_s
 from seckill.broker.rabbitmq_link import RABBITMQ, Link, discard, rabbitmq_errors
 from seckill.sale.refusals import Unavailable
 
 MARKER = "marker"
 PREFETCH = 200
-GATHER_S = 0.15
 IDLE_POLL_S = 0.7
 # How long a claim lasts under a steady flow, and how long one may keep a drain waiting.
 TURN_S = 1
@@ -113,7 +112,7 @@ class RabbitMQSubscription:
         self._partitions: list[str] = []
         self._claims: dict[str, Claim] = {}
         self._chores = Chores()
-        self._delivered_at = time.monotonic()
+        self._delivered_at, self._gather_s = time.monotonic(), gather_s(0)
 
     async def open(self) -> None:
         async with rabbitmq_errors():
@@ -126,17 +125,18 @@ class RabbitMQSubscription:
     async def receive(self) -> Delivery | None:
         self._chores.check()
         is_idle = time.monotonic() - self._delivered_at > IDLE_AFTER_S
-        for _ in range(1 if is_idle else round(1 / GATHER_S)):
+        for _ in range(1 if is_idle else round(1 / self._gather_s)):
             if not any(claim.inbox for claim in self._claims.values()):
                 await self._claim_free_partitions()
-                await asyncio.sleep(IDLE_POLL_S if is_idle and not self._claims else GATHER_S)
+                await asyncio.sleep(IDLE_POLL_S if is_idle and not self._claims else self._gather_s)
             messages: list[AbstractIncomingMessage] = []
             lasts = {name: (claim, last) for name, claim in self._claims.items() if (last := claim.take(messages))}
             for claim, _last in lasts.values():
                 claim.deliveries_out += 1
             if lasts:
-                self._delivered_at = time.monotonic()
-                return Delivery(records_of(messages), partial(self._acknowledge, lasts))
+                self._delivered_at, records = time.monotonic(), records_of(messages)
+                self._gather_s = gather_s(sum(map(len, records)))
+                return Delivery(records, partial(self._acknowledge, lasts))
         return None
 
     async def close(self) -> None:

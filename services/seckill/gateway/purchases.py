@@ -19,6 +19,7 @@ from prometheus_client import Gauge, Histogram
 from seckill.gateway import metrics, outcomes
 from seckill.gateway.leases import Leases
 from seckill.gateway.orders import BuyersOrders, owned
+from seckill.gateway.pacing import Turns, let_gather
 from seckill.gateway.requests import Request
 from seckill.gateway.responses import JSON, UNAVAILABLE, Response, refused
 from seckill.gateway.streams import DEADLINE_S, PurchaseStreams
@@ -35,8 +36,6 @@ MAX_BATCH = 1000
 MAX_WAIT_S = 3
 MAX_LANES = 256
 LEDGER_WAIT_S = 0.3
-RUSH_BATCH = 8
-MAX_GATHER_MS = 4
 _ACCEPTED_HEADERS = (JSON,)
 _SAY_NOTHING_OF_THE_EVENT = {gate.OUTCOME_NOT_FOUND, gate.OUTCOME_BAD_REQUEST, gate.OUTCOME_UNAVAILABLE}
 
@@ -58,6 +57,7 @@ class Purchases:
         self._breaker, self._orders, self._max_waiting = inventory.breaker, orders, max_waiting
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
+        self._turns, self._strangers_turns = Turns(), Turns()  # so that made-up events delay no real one
         self._lanes: dict[str, list[Purchase]] = {}
         self._waiting = 0
         self._real_events: set[str] = set()
@@ -98,23 +98,29 @@ class Purchases:
     async def _run(self, event: str, lane: list[Purchase]) -> None:
         batch: list[Purchase] = []
         while True:
-            await _let_gather(lane, len(batch))
+            await let_gather(lane, len(batch))
             with self._lock:
-                if not (batch := self._take(lane, MAX_BATCH)):
+                if not lane:
                     del self._lanes[event]
                     return
-            started = monotonic()
-            try:
-                if batch := _shed_older(batch, started - MAX_WAIT_S):
-                    self._answer(event, batch, await self._decide(event, batch))
-            except Exception as error:
-                if isinstance(error, Unavailable) and monotonic() - started >= DEADLINE_S * 0.9:
-                    # Those behind have waited long enough. And one timeout would hardly register with the breaker.
-                    with self._lock:
-                        batch += self._take(lane, len(lane))
-                    for _ in batch[:4]:
-                        self._breaker.record(error)
-                self._fail(event, batch, error)
+            async with (self._turns if event in self._real_events else self._strangers_turns).take():
+                with self._lock:
+                    batch = self._take(lane, MAX_BATCH)
+                await self._send(event, batch, lane)
+
+    async def _send(self, event: str, batch: list[Purchase], lane: list[Purchase]) -> None:
+        started = monotonic()
+        try:
+            if batch := _shed_older(batch, started - MAX_WAIT_S):
+                self._answer(event, batch, await self._decide(event, batch))
+        except Exception as error:
+            if isinstance(error, Unavailable) and monotonic() - started >= DEADLINE_S * 0.9:
+                # Those behind have waited long enough. And one timeout would hardly register with the breaker.
+                with self._lock:
+                    batch += self._take(lane, len(lane))
+                for _ in batch[:4]:
+                    self._breaker.record(error)
+            self._fail(event, batch, error)
 
     async def _decide(self, event: str, batch: list[Purchase]) -> gate.PurchaseResponse:
         known = self.leases.known(event)
@@ -212,14 +218,6 @@ class Purchases:
         if monotonic() - self._logged_at > 5:
             self._logged_at = monotonic()
             log.warning("Purchases of %s are failing: %s", event, cause)
-
-
-async def _let_gather(lane: list[Purchase], previous: int) -> None:
-    """A call costs as much for one purchase as for twenty. So in a rush, the first few of a wave wait for more."""
-    for _ in range(MAX_GATHER_MS if previous >= RUSH_BATCH else 0):
-        if len(lane) >= previous // 2:
-            return
-        await asyncio.sleep(0.001)
 
 
 def _shed_older(batch: list[Purchase], oldest: float) -> list[Purchase]:
