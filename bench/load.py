@@ -5,13 +5,14 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 from bench.sales import stack_processes, wait_until_stored
+from seckill_cli.client.tokens import buyer_token_signer
 
 YARDSTICK = Path(__file__).parent / "yardstick"
 Result = dict[str, Any]
@@ -47,6 +48,19 @@ def rush(path: str, *, shop: bool = False, script: Iterable[bytes] = (), **flags
     return result
 
 
+def scripted(
+    path_of: Callable[[int], str], purchases: int = 60_000, sign: Callable[[str], str] | None = None, buyers: int = 0
+) -> dict[str, Any]:
+    """The flags of a rush whose purchases are made beforehand. By default each has a buyer of its own."""
+    sign = sign or buyer_token_signer(os.environ["SECKILL_BUYER_SECRET"])
+    tokens = [sign(f"buyer-{n}") for n in range(buyers or purchases)]
+    script = [
+        request("POST", path_of(n), tokens[n % len(tokens)], key=f"k{n}", body='{"quantity":1}')
+        for n in range(purchases)
+    ]
+    return {"script": script, "requests": purchases, "duration": "30s"}
+
+
 def expect(result: Result, *statuses: int) -> Result:
     if not set(result["statuses"]) <= set(map(str, statuses)):
         raise SystemExit(f"Expected only {statuses}, and got {result['statuses']}.")
@@ -61,12 +75,12 @@ def warm_up(*events: str) -> None:
 
 
 def rush_and_store(events: list[str], **flags: Any) -> Result:
-    """Adds `stored_per_second`, which counts until the last order is committed."""
+    """Adds `stored_s` and `stored_per_second`, which count until the last order is committed."""
     result = rush(purchase_path(events[0]), **flags)
     answered = time.monotonic()
     wait_until_stored(*events)
     seconds = result["seconds"] + time.monotonic() - answered
-    return result | {"stored_per_second": round(result["statuses"].get("202", 0) / seconds)}
+    return result | {"stored_s": seconds, "stored_per_second": round(result["statuses"].get("202", 0) / seconds)}
 
 
 def cpu_seconds() -> dict[str, float]:
@@ -74,6 +88,9 @@ def cpu_seconds() -> dict[str, float]:
 
 
 def megabytes() -> dict[str, int]:
-    """Resident memory of the processes that a purchase passes through."""
-    passed = ("gateway", "inventory", "worker", "order")
-    return {name: round(p.memory_info().rss / 1e6) for name, p in stack_processes().items() if name.startswith(passed)}
+    """Resident memory of the processes that a purchase passes through: of several, the largest."""
+    most: dict[str, int] = {}
+    for name, process in stack_processes().items():
+        if (role := name.partition("-")[0]) in ("gateway", "inventory", "worker", "order"):
+            most[role] = max(most.get(role, 0), round(process.memory_info().rss / 1e6))
+    return most

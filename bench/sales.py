@@ -28,6 +28,11 @@ BATCH = 2000
 PATIENCE_S = 900
 PLENTY = 100_000_000
 PRICE = {"amount": "199.00", "currency": "CNY"}
+ANY_NUMBER = {"limitPerBuyer": PLENTY, "rateLimit": {"buyer": {"perSecond": 1000, "burst": 1000}}}
+
+
+def sizes(count: int) -> list[str]:
+    return ["shoe", *(f"size-{n}" for n in range(1, count))]
 
 
 def wait_until(condition: Callable[[], object], what: str, interval_s: float = 0.1) -> None:

@@ -1,10 +1,11 @@
 """Rushes of other shapes, each as a ratio to the plain rushes just before and after it. It starts its own stacks."""
 
 import json
-import os
+import socket
 import statistics
 import threading
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,31 +15,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
-from joserfc import jwk, jwt
+from joserfc import jwk, jws, jwt
 
-from bench.load import Result, expect, megabytes, purchase_path, request, rush, rush_and_store, warm_up
-from bench.sales import PLENTY, open_sale, open_sales, own_stack
-from seckill_cli.client.tokens import buyer_token_signer
+from bench.load import Result, expect, megabytes, purchase_path, rush, rush_and_store, scripted, warm_up
+from bench.sales import ANY_NUMBER, PLENTY, open_sale, open_sales, own_stack, sizes
 
 ISSUER = "https://shop.example"
-PURCHASES = 60_000
 KEYS: dict[str, jwk.Key] = {
     "RS256": jwk.RSAKey.generate_key(2048, {"kid": "rsa"}),
     "ES256": jwk.ECKey.generate_key("P-256", {"kid": "ec"}),
 }
-ANY_NUMBER = {"limitPerBuyer": PLENTY, "rateLimit": {"buyer": {"perSecond": 1000, "burst": 1000}}}
-
-
-def scripted(
-    path_of: Callable[[int], str], sign: Callable[[str], str] | None = None, buyers: int = PURCHASES
-) -> dict[str, Any]:
-    """The flags of a rush whose purchases are made beforehand."""
-    sign = sign or buyer_token_signer(os.environ["SECKILL_BUYER_SECRET"])
-    tokens = [sign(f"buyer-{n}") for n in range(buyers)]
-    script = [
-        request("POST", path_of(n), tokens[n % buyers], key=f"k{n}", body='{"quantity":1}') for n in range(PURCHASES)
-    ]
-    return {"script": script, "requests": PURCHASES, "duration": "30s"}
 
 
 def winners(spec: dict[str, Any] | None = None, **flags: Any) -> Result:
@@ -52,21 +38,38 @@ def signed_with(algorithm: str) -> Result:
         claims = {"sub": buyer, "aud": "seckill", "iss": ISSUER, "exp": int(time.time()) + 3600}
         return jwt.encode({"alg": algorithm, "kid": KEYS[algorithm].kid}, claims, KEYS[algorithm], [algorithm])
 
-    # Signing is slow, so a thousand buyers share the purchases. The gateway checks each token every time.
+    model, key = jws.JWSRegistry.algorithms[algorithm], KEYS[algorithm]
+    check = partial(model.verify, b"claims", model.sign(b"claims", key), key)
+    # Signing is slow, so 20,000 buyers share the purchases. The gateway checks each token every time.
     with open_sale(**ANY_NUMBER) as event:
         warm_up(event)
-        return expect(rush_and_store([event], **scripted(lambda _: purchase_path(event), sign, 1000)), 202)
+        flags = scripted(lambda _: purchase_path(event), sign=sign, buyers=20_000)
+        return expect(rush_and_store([event], **flags), 202) | {"outside_us": microseconds_of(check)}
 
 
-def many_events(count: int, **spec: Any) -> Result:
-    with open_sales(count, **spec) as events:
-        if "workers" not in spec:
-            warm_up(*events)
+def reconnecting() -> Result:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def handshake() -> None:
+            with socket.socket() as client:
+                client.connect(listener.getsockname())
+                listener.accept()[0].close()
+
+        return winners(reconnect=True, requests=25_000) | {"outside_us": microseconds_of(handshake)}
+
+
+def microseconds_of(work: Callable[[], object]) -> float:
+    return timeit.timeit(work, timer=time.process_time, number=2000) * 500
+
+
+def many_events(count: int) -> Result:
+    with open_sales(count) as events:
+        warm_up(*events)
         return expect(rush_and_store(events, **scripted(lambda n: purchase_path(events[n % count]))), 202)
 
 
 def many_items(count: int) -> Result:
-    skus = ["shoe", *(f"size-{n}" for n in range(1, count))]
+    skus = sizes(count)
     with open_sale(items=[{"sku": sku, "stock": PLENTY} for sku in skus]) as event:
         warm_up(event)
         return expect(rush_and_store([event], **scripted(lambda n: purchase_path(event, skus[n * 7919 % count]))), 202)
@@ -89,20 +92,17 @@ SHAPES: dict[str, Callable[[], Result]] = {
     "2,048 connections": partial(winners, conns=2048),
     "2,560 connections": partial(winners, conns=2560),
     "10,000 connections": partial(winners, conns=10_000, duration="10s"),
-    "a new connection for each": partial(winners, reconnect=True, requests=25_000),
+    "a new connection for each": reconnecting,
     "payment holds": partial(winners, {"payment": {"holdFor": "15m"}}),
     "RS256": partial(signed_with, "RS256"),
     "ES256": partial(signed_with, "ES256"),
     "10 events": partial(many_events, 10),
-    "10 events, min 0 workers": partial(many_events, 10, workers={"min": 0}),
     "100 items": partial(many_items, 100),
     "1,000 items": partial(many_items, 1000),
     "one size sold out": one_size_sold_out,
     "rate-limited": partial(refused, {"rateLimit": {"event": {"perSecond": 10, "burst": 10}}}, 429),
     "over the limit": partial(refused, {"rateLimit": ANY_NUMBER["rateLimit"]}, 409, buyers=1000),
     "early": partial(refused, {"startsAt": "2098-01-01T00:00:00Z"}, 409),
-    # Last, as a hundred workers can swamp a small machine.
-    "100 events, min 0 workers": partial(many_events, 100, workers={"min": 0}),
 }
 OTHER_STACKS = {"PostgreSQL": {"database": "postgresql"}, "RabbitMQ": {"broker": "rabbitmq"}}
 
@@ -123,8 +123,13 @@ def identity_provider() -> Iterator[dict[str, str]]:
 def report(name: str, result: Result, plain: list[Result]) -> None:
     figure = "stored_per_second" if "stored_per_second" in result else "per_second"
     ratio = result[figure] / statistics.mean(each[figure] for each in plain)
-    memory = f", gateway {result['megabytes']['gateway']} MB" if "megabytes" in result else ""
-    print(f"{name:28} {result[figure]:7,}/s  {ratio:.2f} of plain, p99 {result['p99_ms']:.0f} ms{memory}", flush=True)
+    line = f"{name:28} {result[figure]:7,}/s  {ratio:.2f} of plain, p99 {result['p99_ms']:.0f} ms"
+    if "megabytes" in result:
+        line += f", gateway {result['megabytes']['gateway']} MB"
+    if "outside_us" in result:
+        added_us = result["server_cpu_us"] - statistics.mean(each["server_cpu_us"] for each in plain)
+        line += f"; adds {added_us:.0f} µs of CPU, and by itself takes {result['outside_us']:.0f}"
+    print(line, flush=True)
 
 
 @click.command(help=__doc__)

@@ -9,8 +9,10 @@ import redis
 from sqlalchemy import text
 
 from seckill.broker import open_broker
+from seckill.order.records import QueuedOrder
 from seckill.runtime.database import open_engine
 from seckill.runtime.settings import Settings
+from seckill.sale.ids import order_id
 from seckill.v1 import inventory_pb2 as inventory
 from seckill.v1 import ledger_pb2 as ledger
 from seckill.v1 import order_pb2 as order
@@ -33,6 +35,11 @@ def outcome_names(response):
 
 def state_name(found):
     return OrderState.Name(found.state).removeprefix("ORDER_STATE_").lower()
+
+
+def queued(event, numbers, buyer=""):
+    ids = {order_id(event, buyer or f"b{n}", f"k{n}"): buyer or f"b{n}" for n in numbers}
+    return [QueuedOrder(id, buyer, "shoe", 1, "", 1, 2**50, "", "", 1) for id, buyer in ids.items()]
 
 
 def refusal(error):

@@ -4,13 +4,12 @@ from sqlalchemy import text
 
 from seckill.migrations.main import upgrade
 from seckill.order import events, feed, queries, store, transitions
-from seckill.order.records import QueuedOrder
 from seckill.runtime.database import open_engine
 from seckill.runtime.settings import Settings
-from seckill.sale.ids import order_id
 from seckill.v1.ledger_pb2 import DefineRequest
 from seckill.v1.order_pb2 import ListOrdersRequest
 from seckill.v1.sale_pb2 import Event
+from tests.spine.harness import queued
 
 ORDERS = 20_000
 ROWS_READ = {
@@ -20,26 +19,26 @@ ROWS_READ = {
 }
 
 
-def queued(event, numbers):
-    return [QueuedOrder(order_id(event, f"b{n}", "k"), f"b{n}", "shoe", 1, "", 1, 2**50, "", "", 1) for n in numbers]
-
-
 def test_work_on_a_few_orders_reads_few_rows(database_url):
     engine = open_engine(Settings(database_url=database_url))
     upgrade(engine)
     with engine.begin() as connection:
-        for name in ("earlier", "drop"):
-            event = Event(name=name, items=[{"sku": "shoe", "stock": 10**6}], limit_per_buyer=1, partitions=1)
+        for name, limit in {"earlier": 1, "drop": 1, "unlimited": 10**6}.items():
+            event = Event(name=name, items=[{"sku": "shoe", "stock": 10**6}], limit_per_buyer=limit, partitions=1)
             events.define(connection, DefineRequest(name=name, event=event))
         store.store(connection, "earlier", queued("earlier", range(2000)), capped=False)
         connection.execute(text("ANALYZE TABLE orders" if engine.dialect.name == "mysql" else "ANALYZE orders"))
     with engine.begin() as connection:
         store.store(connection, "drop", queued("drop", range(ORDERS)), capped=False)
+        store.store(connection, "unlimited", queued("unlimited", range(4000), "ann"), capped=False)
 
     ids = [order.id for order in queued("drop", range(0, ORDERS, 1000))]
     payments = [transitions.Command(id, transitions.Payment(id, None)) for id in ids]
     work = {
         "store": lambda c: store.store(c, "drop", queued("drop", range(ORDERS - 10, ORDERS + 10)), capped=False),
+        "store with no limit": lambda c: store.store(
+            c, "unlimited", queued("unlimited", range(3990, 4010), "ann"), capped=False
+        ),
         "look up": lambda c: queries.look_up_orders(c, "drop", ids),
         "pay": lambda c: transitions.apply_commands(c, "drop", payments),
         "pay again": lambda c: transitions.apply_commands(c, "drop", payments),

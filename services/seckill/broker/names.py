@@ -12,7 +12,7 @@ _MAX_READABLE = 100
 
 
 def gather_s(last_delivery_bytes: int) -> float:
-    """How long a subscription lets records gather. A transaction costs as much as 200 orders, so a trickle waits longer."""
+    """How long a subscription lets records gather. A trickle waits longer, as each transaction has a fixed cost."""
     return 0.1 if last_delivery_bytes >= 48 << 10 else 0.35
 
 

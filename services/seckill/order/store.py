@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -22,10 +22,15 @@ CAPPED_TRANSACTIONS_PER_SECOND = 5
 # It looks at this many at least, so as to get quickly past orders that were delivered twice.
 CAPPED_LOOKAHEAD = 100
 
+_TAKEN = items.c.reserved + items.c.paid + items.c.withheld
 _SELECT_IDS = select(orders.c.id)
-_SELECT_GUARDS = select(
-    items.c.sku, items.c.stock_guard - items.c.reserved - items.c.paid - items.c.withheld, items.c.limit_guard
-).where(items.c.event_id == bindparam("event"), items.c.sku.in_(bindparam("skus", expanding=True)))
+_SELECT_GUARDS = select(items.c.sku, items.c.stock_guard - _TAKEN, items.c.limit_guard).where(
+    items.c.event_id == bindparam("event"), items.c.sku.in_(bindparam("skus", expanding=True))
+)
+# An item that was removed before a fence has a guard of 0, which refuses its orders with no need for holdings.
+_SELECT_REACH = select(func.sum(_TAKEN), func.min(func.nullif(items.c.limit_guard, 0))).where(
+    items.c.event_id == bindparam("event")
+)
 _INSERT_HOLDS = insert(holds).from_select(
     ["due_ms", "event_id", "order_id"],
     select(orders.c.expires_ms, orders.c.event_id, orders.c.id).where(
@@ -68,9 +73,13 @@ def store(
     if not all(is_order_id(order.id) and order.quantity > 0 for order in fresh.values()):
         raise GuardRefused("The order has no valid id or quantity.")
     buckets = {id: bucket_of(event.id, id) for id in fresh}
-    holdings = _holdings(connection, set(buckets.values()))
-    known_buyers = {buyer for buyer, _ in holdings}
-    if known_buyers and (seen := [(buckets[id], id) for id in fresh if id[:BUYER_HASH_LENGTH] in known_buyers]):
+    if _no_limit_in_reach(connection, event, fresh.values()):
+        holdings, suspects = {}, list(fresh)
+    else:
+        holdings = _holdings(connection, set(buckets.values()))
+        known_buyers = {buyer for buyer, _ in holdings}
+        suspects = [id for id in fresh if id[:BUYER_HASH_LENGTH] in known_buyers] if known_buyers else []
+    if seen := [(buckets[id], id) for id in suspects]:
         for id in connection.scalars(by_id(connection, _SELECT_IDS), bulk.rows(seen)):
             del fresh[id]
     new = list(fresh.values())
@@ -89,6 +98,14 @@ def store(
     counts = {"sequence": event.sequence + len(new), "orders": event.orders + len(new)}
     update_event(connection, event.id, write_after_us=now_us + pause_us if cap else event.write_after_us, **counts)
     return Stored(new, deferred, max(0, (now_us + pause_us) / 1e6 - time.time()), refused)
+
+
+def _no_limit_in_reach(connection: Connection, event: AnyRow, new: Collection[QueuedOrder]) -> bool:
+    """Whether one buyer could hold all that is sold. In such a sale a buyer may have too many orders to add up."""
+    if event.limit_guard <= event.orders:
+        return False
+    taken, item_limit = connection.execute(_SELECT_REACH, {"event": event.id}).one()
+    return bool((taken or 0) + sum(order.quantity for order in new) <= min(event.limit_guard, item_limit or 0))
 
 
 def _holdings(connection: Connection, buckets: set[int]) -> dict[tuple[str, str], int]:
