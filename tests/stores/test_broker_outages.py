@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from kafka.admin import ConfigResource
+from kafka.protocol.admin import AlterClientQuotasRequest
 
 from seckill.broker import open_broker
 from seckill.broker.consume import Consumer
@@ -113,3 +114,24 @@ async def test_three_kafka_brokers_lose_nothing_with_their_leader(servers, conne
         await connect(cluster.url, kafka_replicas=4).provision("greedy", 1)
     stopping.set()
     await consumer
+
+
+async def test_publishing_goes_on_after_kafka_has_throttled_it(servers, connect):
+    broker = connect(servers.define("kafka").start().url)
+    await persistently(lambda: broker.provision("drop", 1))
+    entry = AlterClientQuotasRequest.EntryData
+    quota = entry(
+        entity=[entry.EntityData(entity_type="client-id", entity_name=None)],
+        ops=[entry.OpData(key="producer_byte_rate", value=20_000.0)],
+    )
+    await broker._control(AlterClientQuotasRequest(entries=[quota]))
+
+    async def is_throttled():
+        try:
+            await broker.publish("drop", b"x" * 100_000)
+        except Unavailable as error:
+            return "throttle" in error.detail
+
+    await eventually_async(is_throttled)
+    await persistently(lambda: broker.publish("drop", b"after"))
+    assert b"after" in await persistently(lambda: drained(broker))
