@@ -1,5 +1,7 @@
 # Needs only Python 3.11 or newer and make. Servers, tools and the image's Python are installed on first use.
 PYTHON ?= python3
+# Of the Python that goes into a new .venv: the image's.
+PYTHON_VERSION ?= 3.13
 BIN := .venv/bin
 UV := uv==0.14.0
 PIP := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
@@ -63,7 +65,7 @@ $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Seckill needs Python 3.11 or newer: make PYTHON=...")'
 	$(PYTHON) -m venv --clear .venv/setup
 	.venv/setup/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt $(UV) py-rattler
-	.venv/setup/bin/python scripts/install_python.py "$$PWD/.venv/python"
+	.venv/setup/bin/python scripts/install_python.py $(PYTHON_VERSION) "$$PWD/.venv/python"
 	.venv/python/bin/python -m venv --without-pip .venv
 	.venv/setup/bin/uv pip install --quiet --python $(BIN)/python $(UV)
 	@rm -r .venv/setup

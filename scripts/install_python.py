@@ -1,4 +1,4 @@
-"""Installs the image's version of Python into a folder, so that tests and benchmarks run on what is deployed."""
+"""Installs conda-forge's Python, which is optimised like the image's: install_python.py VERSION FOLDER"""
 
 import asyncio
 import sys
@@ -6,10 +6,10 @@ import sys
 import rattler
 
 
-async def main(folder: str) -> None:
+async def main(version: str, folder: str) -> None:
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], ["python=3.13"], virtual_packages=machine)
+    records = await rattler.solve(["conda-forge"], [f"python={version}"], virtual_packages=machine)
     await rattler.install(records, target_prefix=folder, show_progress=False)
 
 
-asyncio.run(main(sys.argv[1]))
+asyncio.run(main(*sys.argv[1:]))

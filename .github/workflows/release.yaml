@@ -10,6 +10,9 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 45
+    strategy:
+      matrix:
+        python: ["3.11", "3.13"]
     permissions:
       contents: read
     steps:
@@ -23,7 +26,7 @@ jobs:
         run: |
           version=$(python -c "import tomllib; print(tomllib.load(open('pyproject.toml', 'rb'))['project']['version'])")
           test "$GITHUB_REF_NAME" = "v$version" || { echo "pyproject.toml has the version $version." >&2; exit 1; }
-      - run: make lint test
+      - run: make lint test PYTHON_VERSION=${{ matrix.python }}
 
   publish:
     needs: test

@@ -71,9 +71,15 @@ def test_a_buyer_without_orders_costs_the_ledger_nothing(gateway, services):
     assert gateway.as_buyer("/v1/events/drop/orders").json()["orders"] == []
 
 
-def test_a_call_that_an_older_service_lacks_stops_no_purchase(gateway, services):
-    services.script["FindBuyersOrders"] = lambda _, context: context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
-    assert {gateway.as_buyer("/v1/events/drop/orders").status for _ in range(20)} == {503}
+def test_lists_and_changes_go_on_while_the_services_are_of_the_release_before(gateway, services):
+    def lacking(_, context):
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+
+    services.script |= {"FindBuyersOrders": lacking, "ChangeOrders": lacking, "FindOrders": in_gate(FIRST)}
+    services.script["CancelOrder"] = lambda *_: ledger.CancelOrderResponse(order={"state": "ORDER_STATE_CANCELLED"})
+    for _ in range(10):
+        assert [order["id"] for order in gateway.as_buyer("/v1/events/drop/orders").json()["orders"]] == [FIRST]
+        assert gateway.shop("POST", f"/v1/events/drop/orders/{FIRST}/cancel").json()["state"] == "cancelled"
     assert gateway.buy().status == 202
 
 

@@ -5,6 +5,7 @@ scheduler and a thread of its own, and the hand-overs to those cost more than al
 """
 
 import asyncio
+import socket
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, cast
@@ -14,6 +15,12 @@ from kafka.net import KafkaConnection
 
 CONNECT_TIMEOUT_S = 3
 MAX_IN_FLIGHT = 2000
+# A connection may be idle from one sale to the next, and a firewall would drop it without a word.
+_KEEP_ALIVE = (
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
+)
 
 
 def _run(steps: Coroutine[Any, None, None]) -> None:
@@ -59,6 +66,8 @@ class _Wire(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.write = self._transport.write
+        for option in _KEEP_ALIVE:
+            transport.get_extra_info("socket").setsockopt(*option)
         if self._session.closed:
             self._transport.abort()
         else:

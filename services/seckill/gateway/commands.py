@@ -1,9 +1,10 @@
 """Payments, cancellations and refunds on their way to the order service. A crowd's travel in batches."""
 
+from contextlib import suppress
 from typing import Any
 
 from seckill.runtime.batching import Batcher
-from seckill.runtime.rpc import Downstream, refusal_of
+from seckill.runtime.rpc import Downstream, Outdated, refusal_of
 from seckill.runtime.traces import current_ids
 from seckill.sale.refusals import Code
 from seckill.v1 import order_pb2 as pb
@@ -27,11 +28,12 @@ class Commands:
         (kind, alone), (trace_id, is_traced) = self._kinds[type(command)], current_ids()
         if not is_traced:
             fields: dict[str, Any] = {kind: command, "trace_id": trace_id}
-            outcome = await self._batches.submit(command.event, pb.OrderCommand(**fields))
-            if not outcome.code:
-                return outcome
-            if outcome.code != Code.NOT_FOUND:
-                raise refusal_of(outcome.code, outcome.detail)
+            with suppress(Outdated):
+                outcome = await self._batches.submit(command.event, pb.OrderCommand(**fields))
+                if not outcome.code:
+                    return outcome
+                if outcome.code != Code.NOT_FOUND:
+                    raise refusal_of(outcome.code, outcome.detail)
         response = await self._order.call(alone, command)
         return pb.CommandOutcome(order=response.order, flag=getattr(response, "flag", ""))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from seckill.runtime.batching import Batcher
-from seckill.runtime.rpc import Downstream
+from seckill.runtime.rpc import Downstream, Outdated
 from seckill.sale.ids import belongs_to, is_order_id
 from seckill.sale.orders import DEFAULT_PAGE
 from seckill.sale.refusals import Code, Refusal
@@ -42,7 +42,11 @@ class BuyersOrders:
     async def page(self, event: str, buyer: str, *, after: int = 0, limit: int = 0) -> ListOrdersResponse:
         """Oldest first, with the queued ones at the end of the last page."""
         # Read in this order, an order that is stored meanwhile is seen twice and never missed.
-        at_gate = await self._of_buyers.submit(event, buyer)
+        try:
+            at_gate = await self._of_buyers.submit(event, buyer)
+        except Outdated:
+            found = await self._ask_gate(self._gate.FindOrders, FindOrdersRequest(event=event, buyer=buyer))
+            at_gate = AtGate(orders=found.orders if found else ())
         queued = [owned(order, event, buyer) for order in reversed(at_gate.orders)]
         if at_gate.complete and not after and len(queued) <= (limit or DEFAULT_PAGE):
             # The gate has named every order, so the ledger needs no search. Most of a crowd has none.

@@ -42,6 +42,10 @@ _STATUSES = {
 _SIZES = [("grpc.max_receive_message_length", MAX_MESSAGE_BYTES), ("grpc.max_send_message_length", MAX_MESSAGE_BYTES)]
 
 
+class Outdated(Unavailable):
+    """In a rolling upgrade, a replica of the release before lacks the call. Its other calls work."""
+
+
 def is_credential(header: str, tokens: Sequence[str]) -> bool:
     """Whether an Authorization value is "Bearer" and one of the tokens. An empty token matches nothing."""
     scheme, _, offered = header.partition(" ")
@@ -217,8 +221,8 @@ class Downstream:
                 code = dict(tuple(error.trailing_metadata() or ())).get(CODE_TRAILER)
                 if code == Code.UNAUTHENTICATED:
                     raise Unavailable(f"The {self._name} service refused SECKILL_INTERNAL_TOKEN.") from error
-                if error.code() == grpc.StatusCode.UNIMPLEMENTED:  # in a rolling upgrade, its other calls still work
-                    refusal = Unavailable(f"The {self._name} service is of an older release.")
+                if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+                    refusal = Outdated(f"The {self._name} service is of an older release.")
                 elif code is None:
                     raise Unavailable(f"The {self._name} service did not answer: {error.details()}") from error
                 else:
