@@ -5,12 +5,14 @@ import struct
 import time
 from contextlib import closing
 
+import psutil
 import pytest
 import websocket
 
 from seckill.v1.order_pb2 import ListChangesResponse
 from seckill.v1.sale_pb2 import ORDER_STATE_PAID, Change, Order
 from tests.gateway.scripted import Client, close_code, open_socket, refuse, token
+from tests.support.waiting import eventually
 
 
 def watching(gateway, buyer="ann", event="drop"):
@@ -76,3 +78,21 @@ def test_sockets_are_bounded_and_are_told_when_the_gateway_stops(servers, servic
         gateway.service.process.terminate()
         assert close_code(opened) == 1001
     assert gateway.service.process.wait(30) == 0
+
+
+@pytest.mark.parametrize("ending", ["vanishes", "vanishes before its token", "bad token", "talks on", "says goodbye"])
+def test_a_socket_is_let_go_however_it_ends(gateway, ending):
+    process = psutil.Process(gateway.service.process.pid)
+    before, first = process.num_fds(), {"vanishes before its token": None, "bad token": "bad"}
+    sockets = [open_socket(gateway.service.url, "drop", first.get(ending, token(f"b{n}"))) for n in range(40)]
+    for each in sockets:
+        if ending != "vanishes before its token":
+            each.recv()
+        if ending == "talks on":
+            each.send("more")
+            each.recv()
+        if ending == "says goodbye":
+            each.close()
+        else:
+            each.sock.close()
+    eventually(lambda: process.num_fds() < before + 10, timeout_s=10)

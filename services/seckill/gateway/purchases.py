@@ -9,6 +9,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Coroutine
+from contextlib import nullcontext
 from contextvars import Context
 from time import monotonic
 from typing import Any
@@ -103,7 +104,8 @@ class Purchases:
                 if not lane:
                     del self._lanes[event]
                     return
-            async with (self._turns if event in self._real_events else self._strangers_turns).take():
+            turns = self._turns if event in self._real_events else self._strangers_turns
+            async with turns.take() if len(self._lanes) > 1 else nullcontext():
                 with self._lock:
                     batch = self._take(lane, MAX_BATCH)
                 await self._send(event, batch, lane)
@@ -148,7 +150,6 @@ class Purchases:
 
     def _answer(self, event: str, batch: list[Purchase], response: gate.PurchaseResponse) -> None:
         decided, ids = list(response.outcomes), list(response.order_ids)
-        self._count(event, Counter(decided))
         remarks = {remark.index: remark for remark in response.remarks}
         prices = {sku: money_view(price) for sku, price in response.prices.items()}
         at, expires = time_view(response.accepted_ms), time_view(response.expires_ms)
@@ -180,6 +181,7 @@ class Purchases:
                 wait_ms = max(wait_ms, remark.retry_after_ms, 10)
             else:
                 request.send(outcomes.refusal(outcome, remark), span_id or None)
+        self._count(event, Counter(decided))
         if repeats:
             self._spawn(self._answer_repeats(event, repeats))
         if early:

@@ -99,7 +99,7 @@ class Request:
         tally.codes[code] += 1
         tally.buckets[bucket] += 1
         tally.seconds += seconds
-        if span_id or (span_id is None and budget.take(refusal=status < 500)):
+        if span_id or (span_id is None and budget.per_second and budget.take(refusal=status < 500)):
             tally.keep_exemplar(bucket, seconds, self.trace_id)
             self._record_span(status, code, seconds, span_id or "")
 

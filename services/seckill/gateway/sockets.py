@@ -31,6 +31,24 @@ class _Hello(msgspec.Struct):
     token: str
 
 
+class _Line:
+    """The only holder of a socket's halves: the connection stays while anything, even a traceback, refers to one."""
+
+    def __init__(self, reader: SocketReader, writer: SocketWriter) -> None:
+        self.reader, self.writer = reader, writer
+
+    async def listen(self) -> None:
+        if (await self.reader.read()).kind != WebsocketMessageType.close:
+            raise Refusal(Code.BAD_REQUEST, "Send nothing after the token.")
+
+    async def send(self, value: object) -> None:
+        try:
+            async with asyncio.timeout(WRITE_TIMEOUT_S):
+                await self.writer.write_str(to_json(value).decode())
+        except TimeoutError:
+            raise Unavailable("The client is not reading.") from None
+
+
 class Sockets:
     def __init__(self, talk: Talk, *, most: int, stopping: asyncio.Event) -> None:
         self._talk, self._most, self._stopping = talk, most, stopping
@@ -42,30 +60,32 @@ class Sockets:
             return
         self.open += 1
         try:
-            reader, writer = await handshake.accept()
+            line = _Line(*await handshake.accept())
             try:
-                await self._converse(reader, writer, params)
-                writer.close(GOING_AWAY if self._stopping.is_set() else DONE)
+                await self._converse(line, params)
+                line.writer.close(GOING_AWAY if self._stopping.is_set() else DONE)
             except Refusal as refusal:
                 answer = refused(refusal)
                 with suppress(Unavailable):
-                    await _send(writer, {"type": "problem", "problem": msgspec.Raw(answer.body)})
-                writer.close(4000 + answer.status)
+                    await line.send({"type": "problem", "problem": msgspec.Raw(answer.body)})
+                line.writer.close(4000 + answer.status)
+            finally:
+                del line.reader, line.writer
         finally:
             self.open -= 1
 
-    async def _converse(self, reader: SocketReader, writer: SocketWriter, params: dict[str, str]) -> None:
+    async def _converse(self, line: _Line, params: dict[str, str]) -> None:
         try:
             async with asyncio.timeout(TOKEN_TIMEOUT_S):
-                hello = await reader.read()
+                hello = await line.reader.read()
         except TimeoutError:
             raise Refusal(Code.UNAUTHENTICATED, f'Send {{"token": "TOKEN"}} within {TOKEN_TIMEOUT_S} s.') from None
         if hello.kind == WebsocketMessageType.close:
             return
         if len(hello.data) > MAX_HELLO_BYTES:
             raise Refusal(Code.TOO_LARGE, f"The first message may have at most {MAX_HELLO_BYTES:,} bytes.")
-        talk = self._talk(parse_json(hello.data, _Hello).token, params, lambda value: _send(writer, value))
-        tasks = [asyncio.ensure_future(part) for part in (talk, _listen(reader), self._stopping.wait())]
+        talk = self._talk(parse_json(hello.data, _Hello).token, params, line.send)
+        tasks = [asyncio.ensure_future(part) for part in (talk, line.listen(), self._stopping.wait())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -73,16 +93,3 @@ class Sockets:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
         done.pop().result()
-
-
-async def _listen(reader: SocketReader) -> None:
-    if (await reader.read()).kind != WebsocketMessageType.close:
-        raise Refusal(Code.BAD_REQUEST, "Send nothing after the token.")
-
-
-async def _send(writer: SocketWriter, value: object) -> None:
-    try:
-        async with asyncio.timeout(WRITE_TIMEOUT_S):
-            await writer.write_str(to_json(value).decode())
-    except TimeoutError:
-        raise Unavailable("The client is not reading.") from None
