@@ -81,27 +81,6 @@ class _Cluster(RedisCluster):
             return await super().execute_command(*args, **options)
 
 
-class _Standalone(Redis):
-    """Keeps one connection to hand, since taking one from the pool and returning it is a third of a command's cost."""
-
-    def __init__(self, connection_pool: BlockingConnectionPool) -> None:
-        super().__init__(connection_pool=connection_pool)
-        self._held, self._is_held_busy = Redis(connection_pool=connection_pool, single_connection_client=True), False
-
-    async def execute_command(self, *args: Any, **options: Any) -> Any:
-        if self._is_held_busy:
-            return await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
-        self._is_held_busy = True
-        try:
-            return await self._held.execute_command(*args, **options)  # type: ignore[no-untyped-call]
-        finally:
-            self._is_held_busy = False
-
-    async def aclose(self, close_connection_pool: bool | None = None) -> None:
-        await self._held.aclose()
-        await super().aclose(close_connection_pool=True)
-
-
 def connect_redis(settings: Settings) -> Redis:
     """Replies are bytes. A command may be sent twice, as a broken connection or a demoted primary is retried once."""
     address = Address.parse(
@@ -147,7 +126,9 @@ def connect_redis(settings: Settings) -> Redis:
         raise BadSetting("SECKILL_REDIS_URL lists several hosts, so it must use +sentinel:// or +cluster://.")
     host, port = address.hosts[0]
     options |= {"host": host, "port": port, "db": _database(address.path)}
-    return _Standalone(BlockingConnectionPool(connection_class=SSLConnection if tls else Connection, **pool, **options))
+    return Redis.from_pool(
+        BlockingConnectionPool(connection_class=SSLConnection if tls else Connection, **pool, **options)
+    )
 
 
 def _connection(username: str, password: str, timeout_s: float) -> dict[str, Any]:
