@@ -10,8 +10,8 @@ from typing import Protocol
 from redis.asyncio import BlockingConnectionPool, Redis
 from sqlalchemy import Connection, create_engine, text
 
-from seckill.runtime.database import database_url
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.database import database_url
 
 SQL_CONNECTIONS = 16
 REDIS_CONNECTIONS = 64

@@ -14,12 +14,12 @@ import uvloop
 
 from bench.classic_guards import GaveUp, Guard, Optimistic, QueuedRowLock, RedisLocks, RowLock, Unguarded
 from bench.sales import open_sale, wait_until_stored
-from seckill.runtime.batching import Batcher
-from seckill.runtime.rpc import Downstream
+from seckill.gateway.purchase.streams import PurchaseStreams
+from seckill.runtime.concurrency.batching import Batcher
+from seckill.runtime.rpc.client import Downstream
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Unavailable
-from seckill.v1.inventory_pb2 import OUTCOME_ACCEPTED, OUTCOME_SOLD_OUT, Attempt, PurchaseRequest
-from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
+from seckill.v1.inventory_pb2 import OUTCOME_ACCEPTED, OUTCOME_SOLD_OUT, Attempt, PurchaseRequest, PurchaseStreamRequest
 from seckill_cli.client.shop import Shop
 
 
@@ -30,12 +30,14 @@ class SeckillGate:
         self._cleanup = ExitStack()
         self._event = self._cleanup.enter_context(open_sale(stock))
         self._inventory = Downstream("inventory", os.environ["SECKILL_INVENTORY_TARGET"], Settings())
-        self._purchase, self._batches = InventoryServiceStub(self._inventory.channel).Purchase, Batcher(self._decide)
+        self._streams, self._batches = PurchaseStreams(self._inventory), Batcher(self._decide)
         await asyncio.sleep(3)  # its worker is starting
 
     async def _decide(self, event: str, buyers: list[str]) -> Sequence[bool | Exception]:
         attempts = [Attempt(buyer=buyer, key="key", sku="shoe", quantity=1) for buyer in buyers]
-        response = await self._inventory.call(self._purchase, PurchaseRequest(event=event, attempts=attempts))
+        response = await self._streams.exchange(
+            PurchaseStreamRequest(purchase=PurchaseRequest(event=event, attempts=attempts))
+        )
         return [
             {OUTCOME_ACCEPTED: True, OUTCOME_SOLD_OUT: False}.get(outcome, GaveUp()) for outcome in response.outcomes
         ]

@@ -6,10 +6,10 @@ import click
 from sqlalchemy import update
 
 from bench.sales import sold_out_sale, wait_until
-from seckill.order.events import find_event
-from seckill.order.schema import holds
-from seckill.runtime.database import open_engine
+from seckill.order.ledger.events import find_event
+from seckill.order.ledger.schema import holds
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.database import open_engine
 from seckill_cli.client.shop import Shop
 
 

@@ -16,8 +16,8 @@ from bench.sales import sold_out_sale, wait_until
 from seckill.catalog.binlog import Binlog
 from seckill.catalog.capture import TICK_S
 from seckill.catalog.table import products
-from seckill.runtime.database import open_engine
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.database import open_engine
 
 
 def hot_to_sold_out(product: str, rounds: int, seconds: float, connections: int) -> float:

@@ -16,9 +16,9 @@ from unittest.mock import patch
 import grpc
 import psutil
 
-from seckill.runtime.traces import new_trace_id
+from seckill.runtime.telemetry.traces import new_trace_id
 from seckill.sale.ids import order_id
-from seckill.v1.inventory_pb2 import OUTCOME_ACCEPTED, OUTCOME_REPEATED, Attempt, PurchaseRequest
+from seckill.v1.inventory_pb2 import OUTCOME_ACCEPTED, OUTCOME_REPEATED, Attempt, PurchaseRequest, PurchaseStreamRequest
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill_cli.client.shop import Shop
 from seckill_cli.stack.control import running
@@ -120,8 +120,10 @@ def fill(event: str, orders: int, *, start: int = 0, batch: int = BATCH) -> None
         gate = InventoryServiceStub(channel)
 
         def all_win(request: PurchaseRequest) -> bool:
-            outcomes = gate.Purchase(request, timeout=30, metadata=credential).outcomes
-            return set(outcomes) <= {OUTCOME_ACCEPTED, OUTCOME_REPEATED}
+            [answer] = gate.PurchaseStream(
+                iter([PurchaseStreamRequest(purchase=request)]), timeout=30, metadata=credential
+            )
+            return set(answer.purchase.outcomes) <= {OUTCOME_ACCEPTED, OUTCOME_REPEATED}
 
         for first in range(start, start + orders, batch):
             attempts = [

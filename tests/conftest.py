@@ -22,6 +22,8 @@ Private servers and processes: `servers` ends them after the test, `module_serve
                                             (the gRPC target), .url, .shop_url and .admin_address.
     Config is in the server's own terms (see seckill_cli/stack/servers/); None removes a default.
 
+`backend` is inventory and the order service alone, on each database. `receiver` is a shop's webhook endpoint.
+
 Whole stacks: `stack` is shared, and `make_stack(...)` starts a private one. See tests/support/stack.py.
 
 Functions
@@ -35,10 +37,13 @@ import shutil
 import signal
 import uuid
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
 from seckill_cli.stack.program import raise_open_files_limit
+from tests.support.backend import Backend
+from tests.support.receiver import Receiver
 from tests.support.servers import Servers
 
 
@@ -52,17 +57,27 @@ def pytest_configure():
     raise_open_files_limit()
 
 
-# `make test` runs these side by side, as tests mostly wait. The folders of a lane share their servers.
+# `make test` runs three lanes side by side, as tests mostly wait. The tests of a lane share their servers.
 LANES = {
-    "own-stacks": ("faults", "observe", "stack"),
-    "shared-stack": ("cache", "catalog", "gateway", "image", "shop"),
+    "own-stacks": ("faults", "monitoring", "cli/stack", "runtime/telemetry", "upgrade"),
+    "shared-stack": (
+        "cache",
+        "catalog",
+        "cli",
+        "examples",
+        "gateway",
+        "image",
+        "order/webhooks",
+        "order/test_order_life.py",
+    ),
 }
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        lane = next((name for name, folders in LANES.items() if item.path.parent.name in folders), "stores")
+        path = item.path.relative_to(Path(__file__).parent)
+        lane = next((name for name, folders in LANES.items() if any(map(path.is_relative_to, folders))), "stores")
         item.add_marker(pytest.mark.xdist_group(lane))
 
 
@@ -148,3 +163,27 @@ make_session_stack = pytest.fixture(_make_stack, name="make_session_stack", scop
 @pytest.fixture(scope="session")
 def stack(make_session_stack):
     return make_session_stack()
+
+
+@pytest.fixture(scope="module", params=["mysql", "postgresql"])
+def shared_backend(request, session_servers, redis_url, kafka_url):
+    database_url = request.getfixturevalue(request.param).create_database(f"test_{uuid.uuid4().hex}")
+    with closing(Backend(session_servers, redis_url, kafka_url, session_servers.migrate(database_url))) as backend:
+        yield backend
+
+
+@pytest.fixture
+def backend(shared_backend):
+    yield shared_backend
+    shared_backend.stop_workers()
+
+
+@pytest.fixture
+def absent_receiver():
+    with closing(Receiver()) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def receiver(absent_receiver):
+    return absent_receiver.start()

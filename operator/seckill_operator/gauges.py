@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from seckill_operator.mirror import Mirror
-from seckill_operator.spec import time_ms
-from seckill_operator.status import is_ready
+from seckill_operator.desired.spec import time_ms
+from seckill_operator.desired.status import is_ready
+from seckill_operator.kube.mirror import Mirror
 
 
 class EventGauges(Collector):

@@ -12,12 +12,12 @@ from prometheus_client import REGISTRY
 
 from seckill.runtime.process import Process
 from seckill.sale.refusals import Refusal
-from seckill_operator.cluster import connect
-from seckill_operator.controller import Controller
 from seckill_operator.gauges import EventGauges
+from seckill_operator.kube.cluster import connect
+from seckill_operator.kube.watch import watch
+from seckill_operator.reconcile.context import TemplateFile, World
+from seckill_operator.reconcile.controller import Controller
 from seckill_operator.services import Services
-from seckill_operator.watch import watch
-from seckill_operator.world import TemplateFile, World
 
 log = logging.getLogger(__name__)
 

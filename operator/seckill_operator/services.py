@@ -1,12 +1,13 @@
 """What the operator asks of the broker and of Seckill's services. Every call has a deadline and raises only Refusal."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Literal, get_args
 
 from seckill.broker import open_broker
-from seckill.runtime.rpc import Downstream
+from seckill.runtime.concurrency.semaphore import LapsingSemaphore
+from seckill.runtime.rpc.client import Downstream
 from seckill.runtime.settings import Settings
 from seckill.v1.catalog_pb2 import WarmRequest
 from seckill.v1.catalog_pb2_grpc import CatalogServiceStub
@@ -26,8 +27,8 @@ from seckill_operator.telemetry import WRITES, step
 
 # Resuming a sale rebuilds its gate, and retiring one stores its whole backlog.
 LONG_DEADLINE_S = 120
-TURNS = 8
-LONGEST_TURN_S = 2
+SLOTS = 8
+SLOW_CALL_S = 2
 # Apart, so that a pause does not queue behind a hundred events that are waiting for the broker.
 Lane = Literal["create", "edit", "retire", "check"]
 
@@ -39,20 +40,11 @@ class Services:
         self._catalog = Downstream("catalog", settings.order_target, settings)
         self._image = Downstream("image", settings.image_target, settings)
         self._gate = InventoryServiceStub(self._inventory.channel)
-        self._lanes = {lane: asyncio.Semaphore(TURNS) for lane in get_args(Lane)}
+        self._lanes = {lane: LapsingSemaphore(SLOTS, lapse_s=SLOW_CALL_S) for lane in get_args(Lane)}
 
-    @asynccontextmanager
-    async def turn(self, lane: Lane) -> AsyncIterator[None]:
-        """Paces a burst of events. A slow one carries on but gives up its place, so that it holds up no other."""
-        await self._lanes[lane].acquire()
-        finished = asyncio.get_running_loop().create_future()
-        finished.add_done_callback(lambda _: self._lanes[lane].release())
-        timer = asyncio.get_running_loop().call_later(LONGEST_TURN_S, finished.cancel)
-        try:
-            yield
-        finally:
-            timer.cancel()
-            finished.cancel()
+    def slot(self, lane: Lane) -> AbstractAsyncContextManager[None]:
+        """Paces a burst of events. A slow one stops counting, so that it holds up no other."""
+        return self._lanes[lane].slot()
 
     async def provision(self, event: Event) -> bool:
         with step("provision topics"):

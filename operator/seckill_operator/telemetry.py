@@ -9,8 +9,8 @@ from opentelemetry.context import Context
 from opentelemetry.util.types import Attributes
 from prometheus_client import Counter, Histogram
 
-from seckill.runtime import conventions
-from seckill.runtime.traces import budget, tracer
+from seckill.runtime.telemetry import conventions
+from seckill.runtime.telemetry.traces import budget, tracer
 
 RECONCILES = Counter("seckill_reconciles", "Reconciles that had a spec to apply or a sale to retire.", ["result"])
 RECONCILE_SECONDS = Histogram(

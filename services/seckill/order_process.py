@@ -7,17 +7,17 @@ from prometheus_client import Gauge
 from seckill.broker import open_broker
 from seckill.broker.consume import DEAD_LETTERS, RETRIES
 from seckill.catalog.service import start_catalog
-from seckill.order.backlog import Backlog
-from seckill.order.events import list_events
-from seckill.order.holds import EXPIRED, Expiry
-from seckill.order.intake import DELAY, STORED
-from seckill.order.ledger_service import LedgerService
-from seckill.order.service import CHANGES, OrderService
+from seckill.order.api.ledger_service import LedgerService
+from seckill.order.api.order_service import CHANGES, OrderService
+from seckill.order.intake.backlog import Backlog
+from seckill.order.intake.handler import DELAY, STORED
+from seckill.order.ledger.events import list_events
+from seckill.order.payments.holds import EXPIRED, Expiry
 from seckill.order.webhooks import start_webhooks
-from seckill.runtime.database import Database
-from seckill.runtime.event_series import forget_other_events
 from seckill.runtime.process import Process
-from seckill.runtime.rpc import serve_grpc
+from seckill.runtime.rpc.server import serve_grpc
+from seckill.runtime.stores.database import Database
+from seckill.runtime.telemetry.event_series import forget_other_events
 from seckill.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
 from seckill.v1.order_pb2_grpc import add_OrderServiceServicer_to_server
 

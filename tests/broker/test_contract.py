@@ -173,7 +173,7 @@ async def test_a_drain_that_keeps_the_records_overtakes_a_slow_one(broker):
 
 
 async def test_an_idle_subscription_wakes_for_new_records(broker, monkeypatch):
-    for module in ("kafka_subscription", "rabbitmq_claims"):
+    for module in ("kafka.subscription", "rabbitmq.claims"):
         monkeypatch.setattr(f"seckill.broker.{module}.IDLE_AFTER_S", 0)
     async with broker.subscribe("drop") as subscription:
         assert await subscription.receive() is None
@@ -294,7 +294,7 @@ async def test_a_dead_letter_keeps_its_reason_and_trace(broker, broker_url, pref
 
 async def test_every_call_is_unavailable_while_the_broker_is_down(connect, broker_url, monkeypatch):
     for deadline in ("PUBLISH", "READ"):
-        monkeypatch.setattr(f"seckill.broker.kafka.{deadline}_DEADLINE_S", 0.5)
+        monkeypatch.setattr(f"seckill.broker.kafka.broker.{deadline}_DEADLINE_S", 0.5)
     broker = connect(broker_url=f"{broker_url.partition(':')[0]}://user:hunter2@127.0.0.1:{free_port()}")
 
     async def subscribe():

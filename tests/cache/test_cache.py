@@ -11,8 +11,8 @@ import pytest
 
 from seckill.cache import Cache, Census, Codec, Policy
 from seckill.cache.keys import MIN_CAPACITY, TRICKLE
-from seckill.runtime.redis import connect_redis
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.redis import connect_redis
 from seckill.sale.refusals import Unavailable
 from tests.support.waiting import eventually_async
 

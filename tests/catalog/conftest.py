@@ -9,8 +9,8 @@ from sqlalchemy import NullPool, create_engine
 
 from seckill.catalog import service
 from seckill.migrations.main import upgrade
-from seckill.runtime.database import database_url as parse_url
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.database import database_url as parse_url
 from seckill.v1 import catalog_pb2 as pb
 from tests.support.waiting import eventually_async
 

@@ -10,7 +10,8 @@ import pytest
 
 from seckill.catalog.service import SERVICE
 from seckill.gateway.routes.products import SERVED_S, Products
-from seckill.runtime.rpc import Downstream, serve_grpc
+from seckill.runtime.rpc.client import Downstream
+from seckill.runtime.rpc.server import serve_grpc
 from seckill.sale.views import to_json
 from seckill.v1.catalog_pb2_grpc import add_CatalogServiceServicer_to_server
 from tests.support.waiting import eventually_async

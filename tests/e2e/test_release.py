@@ -29,7 +29,7 @@ def upgrade():
 PRINT_VERSIONS_FOLDER = "import seckill; print(seckill.__path__[0] + '/migrations/versions')"
 PRINT_ORDER_COLUMNS = """
 import sqlalchemy
-from seckill.runtime.database import open_engine
+from seckill.runtime.stores.database import open_engine
 from seckill.runtime.settings import Settings
 print(*(column["name"] for column in sqlalchemy.inspect(open_engine(Settings())).get_columns("orders")))
 """

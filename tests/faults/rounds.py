@@ -15,8 +15,8 @@ import redis
 import urllib3
 from sqlalchemy import text
 
-from seckill.runtime.database import open_engine
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.database import open_engine
 from tests.faults import promises
 from tests.faults.crowd import Crowd
 from tests.support.stack import from_now

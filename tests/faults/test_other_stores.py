@@ -6,7 +6,7 @@ import pytest
 
 from tests.faults.faults import FAULTS, SHORT_RUN, outage
 from tests.faults.rounds import play, start_chaos_stack, until
-from tests.stores.topologies import KafkaCluster, RedisCluster, SentinelGroup, admin
+from tests.support.topologies import KafkaCluster, RedisCluster, SentinelGroup, admin
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 

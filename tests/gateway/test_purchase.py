@@ -14,10 +14,10 @@ from tests.gateway.scripted import Client, answer_all, assert_problem, refuse, t
 from tests.support.waiting import eventually
 
 
-def remarking(outcome, **remark):
+def remarking(outcome, **detail):
     def decide(request):
-        remarks = [gate.Remark(index=index, **remark) for index in range(len(request.attempts))]
-        return answer_all(request, outcome, remarks=remarks)
+        details = [gate.OutcomeDetail(index=index, **detail) for index in range(len(request.attempts))]
+        return answer_all(request, outcome, details=details)
 
     return decide
 
@@ -125,7 +125,7 @@ def test_each_outcome_has_its_problem_and_none_names_a_store(gateway, services, 
     assert ("retry-after" in answer.headers) == (status in (429, 503))
 
 
-def test_remarks_say_when_to_come_back_and_which_order_holds_the_limit(gateway, services):
+def test_details_say_when_to_come_back_and_which_order_holds_the_limit(gateway, services):
     services.decide = remarking(gate.OUTCOME_NOT_STARTED, retry_after_ms=2001)
     assert gateway.buy().headers["retry-after"] == "3"
     services.decide = remarking(gate.OUTCOME_LIMIT_REACHED, order_id="a" * 32)

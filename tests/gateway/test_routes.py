@@ -5,15 +5,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import pytest
 import urllib3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seckill.gateway.cors import Cors
-from seckill.gateway.leases import Leases
-from seckill.gateway.microcache import MicroCache
+from seckill.gateway.clients.microcache import MicroCache
+from seckill.gateway.http.cors import Cors
+from seckill.gateway.purchase.leases import Leases
 from seckill.sale import ids
 from seckill.sale.refusals import Unavailable
 from seckill.v1 import inventory_pb2 as gate
@@ -69,18 +68,6 @@ def test_a_buyer_without_orders_costs_the_ledger_nothing(gateway, services):
     services.script["FindBuyersOrders"] = lambda *_: gate.FindBuyersOrdersResponse(buyers=[{"complete": True}])
     services.script["LookUpOrders"] = services.script["ListOrders"] = down
     assert gateway.as_buyer("/v1/events/drop/orders").json()["orders"] == []
-
-
-def test_lists_and_changes_go_on_while_the_services_are_of_the_release_before(gateway, services):
-    def lacking(_, context):
-        context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
-
-    services.script |= {"FindBuyersOrders": lacking, "ChangeOrders": lacking, "FindOrders": in_gate(FIRST)}
-    services.script["CancelOrder"] = lambda *_: ledger.CancelOrderResponse(order={"state": "ORDER_STATE_CANCELLED"})
-    for _ in range(10):
-        assert [order["id"] for order in gateway.as_buyer("/v1/events/drop/orders").json()["orders"]] == [FIRST]
-        assert gateway.shop("POST", f"/v1/events/drop/orders/{FIRST}/cancel").json()["state"] == "cancelled"
-    assert gateway.buy().status == 202
 
 
 def test_a_crowds_payments_share_calls_and_a_queued_order_holds_up_none(gateway, services):

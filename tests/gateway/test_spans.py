@@ -37,7 +37,7 @@ def test_spans_follow_inventorys_choice_and_the_budget(servers, services):
         return {"traceparent": f"00-{trace_id}-{'c' * 16}-01"}
 
     unchosen = gateway.buy(headers=forcing("1" * 32))
-    services.decide = lambda request: answer_all(request, remarks=[gate.Remark(caller_span_id="5" * 16)])
+    services.decide = lambda request: answer_all(request, details=[gate.OutcomeDetail(caller_span_id="5" * 16)])
     gateway.buy(headers=forcing("2" * 32))
     refusals = [gateway.buy(bearer="bad", headers=forcing(f"{n + 1:032x}")).headers["x-trace-id"] for n in range(200)]
     cancelled = gateway.shop("POST", "/v1/events/drop/orders/x/cancel").headers["x-trace-id"]

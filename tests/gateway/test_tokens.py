@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from joserfc import jwk
 from joserfc.util import json_b64encode
 
-from seckill.gateway.tokens import BadToken, BuyerTokens
+from seckill.gateway.auth.tokens import BadToken, BuyerTokens
 from seckill.runtime.settings import Settings
 from tests.gateway.scripted import SECRET, Client, assert_problem, token
 from tests.support.waiting import eventually

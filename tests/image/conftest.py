@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from seckill.runtime.redis import connect_redis
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.redis import connect_redis
 from tests.image.seaweed import BUCKET, SeaweedFS
 
 

@@ -21,10 +21,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import (
 )
 from prometheus_client.parser import text_string_to_metric_families
 
-from seckill.gateway.renditions import SUBTYPES, choose_format
+from seckill.gateway.clients.renditions import SUBTYPES, choose_format
 from tests.image.photos import BLUE, GREEN, RED, decode, jpeg, noise, plain, shows
 from tests.image.seaweed import BUCKET
-from tests.stores.topologies import RedisCluster
+from tests.support.topologies import RedisCluster
 from tests.support.waiting import eventually
 
 SHOP = {"Authorization": "Bearer shop-token"}

@@ -6,11 +6,11 @@ import pytest
 
 from seckill.broker.consume import Consumer
 from seckill.broker.streams import StreamsBroker
-from seckill.image import renditions
+from seckill.image.jobs.refreshes import MAX_CRASHES
+from seckill.image.jobs.sweep import Sweep
 from seckill.image.main import assemble
-from seckill.image.refreshes import MAX_CRASHES
-from seckill.image.storage import Storage
-from seckill.image.sweep import Sweep
+from seckill.image.store import renditions
+from seckill.image.store.storage import Storage
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import image_pb2 as pb
@@ -79,8 +79,8 @@ async def lose(redis, prefix):
     await redis.delete(*await redis.keys(f"{prefix}:*"))
 
 
-async def test_a_render_slower_than_its_lease_is_still_the_only_one(replica, monkeypatch):
-    monkeypatch.setattr(renditions, "LEASE_S", 1)
+async def test_a_render_slower_than_its_lock_is_still_the_only_one(replica, monkeypatch):
+    monkeypatch.setattr(renditions, "LOCK_TTL_S", 1)
     slow, other = replica(), replica()
     await slow.put(jpeg(RED))
     slow.halt_at = "renditions/"
@@ -98,7 +98,7 @@ async def test_a_slow_old_publisher_cannot_overwrite_a_newer_one(red, replica, r
     slow = replica()
     slow.halt_at = step
     await red.write("originals/shoe", jpeg(GREEN))
-    async with slow.service.publisher.turn("shoe") as lapsed:
+    async with slow.service.publisher.lock("shoe") as lapsed:
         pass
     late = asyncio.create_task(slow.service.publisher.refresh("shoe", lapsed))
     await slow.halted.wait()

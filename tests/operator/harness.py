@@ -16,8 +16,8 @@ from seckill.v1.inventory_pb2 import Attempt, ListSalesRequest, PurchaseRequest
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill_cli.stack.folder import free_port
 from seckill_cli.stack.tools import tool
-from seckill_operator.kinds import NOTICES, SECKILL_EVENTS
-from seckill_operator.status import condition, is_ready
+from seckill_operator.desired.kinds import NOTICES, SECKILL_EVENTS
+from seckill_operator.desired.status import condition, is_ready
 from tests.support.stack import from_now
 from tests.support.waiting import eventually
 

@@ -2,7 +2,7 @@
 
 from seckill.v1.inventory_pb2 import ItemStatus, Sale
 from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Definition, Event, Item
-from seckill_operator.spec import Spec, Workers
+from seckill_operator.desired.spec import Spec, Workers
 
 WARM_UP_MS = 300_000
 STARTS_MS, ENDS_MS = 1_000_000, 2_000_000

@@ -3,10 +3,10 @@
 import pytest
 
 from seckill.sale.refusals import Refusal
-from seckill_operator.cluster import connect
-from seckill_operator.kinds import SECKILL_EVENTS
-from seckill_operator.mirror import LISTS_AHEAD_OF_A_DEAD_WATCH, Mirror
-from seckill_operator.world import TemplateFile
+from seckill_operator.desired.kinds import SECKILL_EVENTS
+from seckill_operator.kube.cluster import connect
+from seckill_operator.kube.mirror import LISTS_AHEAD_OF_A_DEAD_WATCH, Mirror
+from seckill_operator.reconcile.context import TemplateFile
 
 
 @pytest.fixture

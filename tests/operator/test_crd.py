@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from seckill_operator.kinds import SECKILL_EVENTS
-from seckill_operator.manifests import limits_config_map, read_template, worker_deployment
-from seckill_operator.spec import Workers, read_spec
+from seckill_operator.desired.kinds import SECKILL_EVENTS
+from seckill_operator.desired.manifests import limits_config_map, read_template, worker_deployment
+from seckill_operator.desired.spec import Workers, read_spec
 from tests.operator.harness import CRD, TEMPLATE, manifest
 
 TYPED = """\

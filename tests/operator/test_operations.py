@@ -15,8 +15,8 @@ from seckill.v1.catalog_pb2_grpc import CatalogServiceStub
 from seckill.v1.inventory_pb2 import OUTCOME_PAUSED
 from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_RETIRED
 from seckill_cli.stack.program import http_ok
-from seckill_operator.kinds import DEPLOYMENTS, SECKILL_EVENTS
-from seckill_operator.status import is_ready
+from seckill_operator.desired.kinds import DEPLOYMENTS, SECKILL_EVENTS
+from seckill_operator.desired.status import is_ready
 from tests.operator.harness import CRD, TEMPLATE, TOKEN, Namespace, Release, manifest, metric, role_rules
 from tests.support.stack import from_now
 from tests.support.waiting import eventually

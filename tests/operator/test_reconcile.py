@@ -20,8 +20,8 @@ from seckill.v1.inventory_pb2 import (
     HaltEventRequest,
 )
 from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_RETIRED
-from seckill_operator.kinds import CONFIG_MAPS, DEPLOYMENTS, SECKILL_EVENTS
-from seckill_operator.status import is_ready
+from seckill_operator.desired.kinds import CONFIG_MAPS, DEPLOYMENTS, SECKILL_EVENTS
+from seckill_operator.desired.status import is_ready
 from tests.operator.harness import TEMPLATE, metric
 from tests.support.stack import from_now
 from tests.support.waiting import eventually

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seckill_operator.scaling import HISTORY_S, STEP_DOWN_EVERY_S, Reading, next_replicas
+from seckill_operator.desired.scaling import HISTORY_S, STEP_DOWN_EVERY_S, Reading, next_replicas
 from tests.operator.samples import ENDS_MS, OPEN_MS, STARTS_MS, WARM_UP_MS, a_spec
 
 seeded = settings(derandomize=True, deadline=None, database=None)

@@ -9,8 +9,8 @@ import redis
 
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.inventory_pb2 import ItemStatus, Sale
-from seckill_operator.status import Problem, condition, differs_only_in_counts, next_status, notices
-from seckill_operator.troubles import STALLED_AFTER_S, TOLERATED_S, Troubles
+from seckill_operator.desired.status import Problem, condition, differs_only_in_counts, next_status, notices
+from seckill_operator.reconcile.failures import STALLED_AFTER_S, TOLERATED_S, Troubles
 from tests.operator.samples import ENDS_MS, a_sale, a_spec
 
 HEALTH_CHECK = Path(__file__).parents[2] / "examples/argocd/health.lua"

@@ -2,7 +2,7 @@
 
 from seckill.broker.interface import Broker
 from seckill.runtime.settings import Settings
-from seckill.runtime.stores import Address, Store
+from seckill.runtime.stores.addresses import Address, Store
 
 
 def open_broker(settings: Settings) -> Broker:
@@ -16,9 +16,9 @@ def open_broker(settings: Settings) -> Broker:
         tls_schemes=("kafkas", "amqps"),
     )
     if address.scheme.startswith("amqp"):
-        from seckill.broker.rabbitmq import RabbitMQBroker
+        from seckill.broker.rabbitmq.broker import RabbitMQBroker
 
         return RabbitMQBroker(address, settings)
-    from seckill.broker.kafka import KafkaBroker
+    from seckill.broker.kafka.broker import KafkaBroker
 
     return KafkaBroker(address, settings)

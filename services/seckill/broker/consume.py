@@ -15,7 +15,8 @@ from typing import Generic, Protocol, TypeVar
 from prometheus_client import Counter
 
 from seckill.broker.interface import Broker, Delivery
-from seckill.runtime.batching import isolate, reason_of
+from seckill.runtime.concurrency.batching import isolate, reason_of
+from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)
@@ -117,14 +118,12 @@ class Consumer(Generic[Job]):
 
     async def _outlast(self, work: Callable[[], Awaitable[Result]], stopping: asyncio.Event) -> Result | None:
         """Repeats the work through an outage. None means that the process is stopping."""
-        reported = ""
+        failures = FailureLog(log, f"Consuming {self._queue} waits")
         while not stopping.is_set():
             try:
                 return await work()
             except Unavailable as outage:
-                if outage.detail != reported:
-                    log.warning("Consuming %s waits: %s", self._queue, outage.detail)
-                reported = outage.detail
+                failures.failed(outage)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), OUTAGE_POLL_S)
         return None

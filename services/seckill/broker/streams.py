@@ -15,7 +15,7 @@ from redis.asyncio import Redis
 from redis.exceptions import ResponseError
 
 from seckill.broker.interface import Delivery, Subscription
-from seckill.runtime.redis import redis_errors
+from seckill.runtime.stores.redis import redis_errors
 from seckill.sale.refusals import Unavailable
 
 GROUP = "workers"

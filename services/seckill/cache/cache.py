@@ -19,7 +19,7 @@ from seckill.cache.entries import ENTRY_OVERHEAD_BYTES, MAX_BATCH, Codec, Entry,
 from seckill.cache.keys import KeyFilter, KeySource
 from seckill.cache.loader import Loader
 from seckill.cache.shared import SharedLevel
-from seckill.runtime.batching import Batcher
+from seckill.runtime.concurrency.batching import Batcher
 from seckill.runtime.process import repeat
 from seckill.sale.refusals import Unavailable
 

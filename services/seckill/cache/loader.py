@@ -1,6 +1,6 @@
 """Loads from the source, in batches, with one batch in flight over all replicas.
 
-A replica takes the lease, looks at Redis a second time, loads what is still missing and stores it. The others wait
+A replica takes the lock, looks at Redis a second time, loads what is still missing and stores it. The others wait
 with no connection in hand, and take the result from Redis. Without Redis each replica loads for itself. Either way
 its queries are paced and pass a breaker, whose opening is told to the others.
 """
@@ -16,15 +16,15 @@ from prometheus_client import Counter
 
 from seckill.cache.entries import Codec, Entry, Load, Policy, V
 from seckill.cache.shared import Look, SharedLevel
-from seckill.runtime.breaker import Breaker
-from seckill.runtime.lease import LeaseLost, LeaseTaken, hold_lease
+from seckill.runtime.concurrency.breaker import Breaker
+from seckill.runtime.stores.lock import LockLost, LockTaken, hold_lock
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)
 LOADS = Counter("seckill_cache_loads", "Queries for keys that were not cached, by result.", ["cache", "result"])
 
 # Shorter than a reader's deadline, so that a holder's death costs no reader its answer.
-LEASE_S = 1.5
+LOCK_TTL_S = 1.5
 REST_AFTER_FAILURE_S = 1.0
 
 
@@ -54,17 +54,17 @@ class Loader(Generic[V]):
         return found | await self._query([key for key in wanted if key not in found])
 
     async def _load_in_turn(self, wanted: list[str], found: dict[str, Entry]) -> None:
-        give_up = time.monotonic() + self._policy.load_timeout_s + LEASE_S
+        give_up = time.monotonic() + self._policy.load_timeout_s + LOCK_TTL_S
         pause_s = 0.005
         while wanted and not self._shared.source_down and time.monotonic() < give_up:
             try:
-                async with hold_lease(self._shared.redis, self._shared.lock, ttl_s=LEASE_S):
+                async with hold_lock(self._shared.redis, self._shared.lock, ttl_s=LOCK_TTL_S):
                     before = await self._shared.look(wanted)
                     wanted = _take_fresh(before, wanted, found)
                     if not self._shared.source_down:
                         await self._load_and_share(wanted, before, found)
                     return
-            except (LeaseTaken, LeaseLost):
+            except (LockTaken, LockLost):
                 await asyncio.sleep(pause_s * random.uniform(0.5, 1.5))
                 pause_s = min(0.03, 2 * pause_s)
                 wanted = _take_fresh(await self._shared.look(wanted), wanted, found)

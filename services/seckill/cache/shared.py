@@ -17,7 +17,8 @@ from prometheus_client import Gauge
 from redis.asyncio import Redis
 
 from seckill.cache.entries import ENTRY_OVERHEAD_BYTES, MAX_BATCH, Entry, Policy
-from seckill.runtime.redis import redis_errors
+from seckill.runtime.stores.redis import redis_errors
+from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,9 @@ class SharedLevel:
         self._cursor = 0
         self._owed: set[str] = set()
         self._owes_clear = False
-        self._failing = False
+        self._failures = FailureLog(
+            log, f"The {name} cache goes on without Redis", f"The {name} cache uses Redis again"
+        )
         self.in_touch = False
         self.source_down = False
         """Whether some replica's breaker on the source is open."""
@@ -69,9 +72,8 @@ class SharedLevel:
         except BaseException:
             self.owe(None if clear else owed)
             raise
-        if self._failing:
-            log.info("The %s cache uses Redis again", self._name)
-        self.in_touch, self._failing, self.source_down = True, False, bool(down)
+        self._failures.succeeded()
+        self.in_touch, self.source_down = True, bool(down)
         IN_TOUCH.labels(self._name).set(1)
         return None if cleared else [key.decode() for key in keys]
 
@@ -109,9 +111,8 @@ class SharedLevel:
             yield {key.decode(): raw[_HEADER.size :] for key, raw in values.items() if _HEADER.unpack_from(raw)[2]}
 
     def lose_touch(self, error: Unavailable) -> None:
-        if not self._failing:
-            log.warning("The %s cache goes on without Redis: %s", self._name, error.detail)
-        self.in_touch, self._failing, self.source_down = False, True, False
+        self._failures.failed(self._failures.cause or error)
+        self.in_touch, self.source_down = False, False
         IN_TOUCH.labels(self._name).set(0)
 
     async def _call(self, operation: str, *arguments: str | bytes | int) -> Any:

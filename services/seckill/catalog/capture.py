@@ -1,4 +1,4 @@
-"""Turns edits made in SQL into invalidations. One replica does it, under a lease.
+"""Turns edits made in SQL into invalidations. One replica does it, under a lock.
 
 The position is kept in Redis, beside the cache that it describes, so the two are lost or rolled back together.
 Whatever cannot be followed row by row (no position, a purged one, DDL, a bulk edit) is met in one way: go to the
@@ -20,8 +20,8 @@ from sqlalchemy import exc, func, select
 from seckill.cache import Cache
 from seckill.catalog.binlog import Binlog, Drained, Position
 from seckill.catalog.table import ProductTable, products
-from seckill.runtime.lease import Lease
-from seckill.runtime.redis import redis_errors
+from seckill.runtime.stores.lock import RedisLock
+from seckill.runtime.stores.redis import redis_errors
 from seckill.sale.refusals import Unavailable
 from seckill.v1.catalog_pb2 import Product
 
@@ -48,7 +48,7 @@ class Capture:
         with redis_errors():
             return bool(await self._redis.exists(self._key))
 
-    async def follow(self, lease: Lease) -> None:
+    async def follow(self, lock: RedisLock) -> None:
         """Ends only by raising."""
         with redis_errors():
             saved = await self._redis.get(self._key)
@@ -58,13 +58,13 @@ class Capture:
             binlog = await self._table.capture.run(partial(Binlog, self._table.engine, products, position))
             with closing(binlog):
                 try:
-                    unsettled = await self._read(binlog, lease, unsettled)
+                    unsettled = await self._read(binlog, lock, unsettled)
                 finally:
                     READING.set(0)
             position = None
-            await lease.as_owner("DEL", self._key)
+            await lock.as_owner("DEL", self._key)
 
-    async def _read(self, binlog: Binlog, lease: Lease, unsettled: set[str]) -> set[str]:
+    async def _read(self, binlog: Binlog, lock: RedisLock, unsettled: set[str]) -> set[str]:
         """Returns when it is time to start afresh, with some of the ids whose commit has yet to be seen."""
         bulk_is_unsettled, save_at, drained = bool(unsettled), 0.0, Drained()
         # The wait also lets the transactions that were logged before this position become visible.
@@ -85,7 +85,7 @@ class Capture:
             if drained.start_afresh or len(unsettled) > MAX_UNSETTLED:
                 return set(islice(unsettled, 100))
             if not unsettled and time.monotonic() >= save_at:
-                await lease.set(self._key, msgspec.json.encode(binlog.position), ttl_ms=POSITION_TTL_MS)
+                await lock.set(self._key, msgspec.json.encode(binlog.position), ttl_ms=POSITION_TTL_MS)
                 save_at = time.monotonic() + SAVE_EVERY_S
                 READING.set(1)
             await asyncio.sleep(CATCH_UP_TICK_S if drained.more else TICK_S)

@@ -11,11 +11,11 @@ import grpc
 from seckill.cache import Cache, Codec, Policy
 from seckill.catalog.table import ProductTable
 from seckill.catalog.upkeep import Upkeep
-from seckill.runtime.database import Database
 from seckill.runtime.process import Process
-from seckill.runtime.redis import connect_redis
-from seckill.runtime.rpc import Context
+from seckill.runtime.rpc.server import Context
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.database import Database
+from seckill.runtime.stores.redis import connect_redis
 from seckill.sale.products import (
     MAX_PRODUCTS_PER_CALL,
     check_product,

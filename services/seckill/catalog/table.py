@@ -3,23 +3,18 @@
 Each kind of work has its own threads too: a write that waits for a lock, or a long scan, delays no read.
 """
 
-import asyncio
-import contextvars
-from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
 import msgspec
-from sqlalchemy import Column, Connection, Engine, Executable, MetaData, String, Table, Text, cast, exc, func, select
+from sqlalchemy import Column, Connection, Executable, MetaData, String, Table, Text, cast, exc, func, select
 from sqlalchemy.dialects import mysql, postgresql
 
 from seckill.cache import Census
-from seckill.runtime.database import database_errors, open_engine
 from seckill.runtime.settings import Settings
-from seckill.sale.refusals import Code, Refusal, Unavailable
+from seckill.runtime.stores.database import SqlThreads, open_engine
+from seckill.sale.refusals import Code, Refusal
 from seckill.v1.catalog_pb2 import Product
-
-T = TypeVar("T")
 
 products = Table(
     "products",
@@ -31,52 +26,25 @@ products = Table(
 )
 
 CONNECTIONS = 6
-MAX_WAITING = 1000
 IDS_PER_PAGE = 100_000
 
 
-class Lane:
-    """Threads for one kind of blocking work."""
-
-    def __init__(self, engine: Engine, name: str, threads: int) -> None:
-        self._engine = engine
-        self._threads = ThreadPoolExecutor(threads, f"catalog-{name}")
-        self._waiting = 0
-
-    async def run(self, work: Callable[[], T]) -> T:
-        if self._waiting >= MAX_WAITING:
-            raise Unavailable("Too many calls are waiting for the products table.")
-        self._waiting += 1
-        try:
-            with database_errors():
-                return await asyncio.wrap_future(self._threads.submit(contextvars.copy_context().run, work))
-        finally:
-            self._waiting -= 1
-
-    async def transact(self, work: Callable[[Connection], T]) -> T:
-        def in_transaction() -> T:
-            with self._engine.begin() as connection:
-                return work(connection)
-
-        return await self.run(in_transaction)
-
-    async def fetch(self, query: Executable) -> Sequence[Any]:
-        return await self.transact(lambda connection: connection.execute(query).all())
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+def _all_rows(connection: Connection, query: Executable) -> Sequence[Any]:
+    return connection.execute(query).all()
 
 
 class ProductTable:
     def __init__(self, settings: Settings) -> None:
         self.engine = open_engine(settings.model_copy(update={"database_pool_size": CONNECTIONS}))
         self.is_mysql = self.engine.dialect.name == "mysql"
-        self._reads, self._writes = Lane(self.engine, "read", 2), Lane(self.engine, "write", 2)
-        self._scans, self.capture = Lane(self.engine, "scan", 1), Lane(self.engine, "capture", 1)
+        self._reads, self._writes, self._scans, self.capture = (
+            SqlThreads(self.engine, f"catalog-{kind}", threads)
+            for kind, threads in (("read", 2), ("write", 2), ("scan", 1), ("capture", 1))
+        )
         self._hash = func.crc32 if self.is_mysql else func.hashtext
 
     async def load(self, ids: Sequence[str]) -> dict[str, Product]:
-        rows = await self._reads.fetch(select(products).where(products.c.id.in_(ids)))
+        rows = await self._reads.transact(_all_rows, select(products).where(products.c.id.in_(ids)))
         return {row.id: Product(**row._mapping) for row in rows}  # protobuf reads NULL as empty
 
     async def put(self, product: Product) -> None:
@@ -100,7 +68,9 @@ class ProductTable:
             raise Refusal(Code.BAD_REQUEST, f"The products table refused it: {cause}") from error
 
     async def census(self) -> Census:
-        [(count, checksum)] = await self._scans.fetch(select(func.count(), func.sum(self._hash(products.c.id))))
+        [(count, checksum)] = await self._scans.transact(
+            _all_rows, select(func.count(), func.sum(self._hash(products.c.id)))
+        )
         return Census(count, int(checksum or 0))
 
     async def scan(self) -> AsyncIterator[tuple[Sequence[str], int]]:
@@ -110,13 +80,12 @@ class ProductTable:
         while True:
             page = select(products.c.id).where(products.c.id > last).order_by("id").limit(IDS_PER_PAGE).subquery()
             summary = select(cast(gather(page.c.id), Text), func.max(page.c.id), func.sum(self._hash(page.c.id)))
-            [(array, last, checksum)] = await self._scans.fetch(summary)
+            [(array, last, checksum)] = await self._scans.transact(_all_rows, summary)
             ids = msgspec.json.decode(array or "[]", type=list[str])
             yield ids, int(checksum or 0)
             if len(ids) < IDS_PER_PAGE:
                 return
 
     def close(self) -> None:
-        for lane in (self._reads, self._writes, self._scans, self.capture):
-            lane.close()
-        self.engine.dispose()
+        for threads in (self._reads, self._writes, self._scans, self.capture):
+            threads.close()

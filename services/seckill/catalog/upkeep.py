@@ -13,14 +13,15 @@ from seckill.cache.entries import MAX_BATCH
 from seckill.catalog.binlog import CannotCapture
 from seckill.catalog.capture import Capture
 from seckill.catalog.table import ProductTable
-from seckill.runtime.lease import LeaseTaken, hold_lease
 from seckill.runtime.process import repeat
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.lock import LockTaken, hold_lock
+from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.v1.catalog_pb2 import Product
 
 log = logging.getLogger(__name__)
 
-LEASE_S = 2
+LOCK_TTL_S = 2
 RETRY_S = 0.5
 RETRY_CAPTURE_SETUP_S = 30
 SLOWER_WHILE_CAPTURED = 12
@@ -37,7 +38,9 @@ class Upkeep:
         self._stem = f"{settings.prefix}:catalog:{{{settings.prefix}:catalog}}"
         self._capture = Capture(table, cache, redis, f"{self._stem}:position")
         self._captures = table.is_mysql and settings.catalog_capture
-        self._obstacle = ""
+        self._obstacles = FailureLog(
+            log, "Products edited in SQL show only after a comparison, as the binlog is closed"
+        )
         self._warm: TTLCache[str, None] = TTLCache(MAX_KEPT_WARM, KEEP_WARM_S)
 
     def keep_warm(self, ids: Iterable[str]) -> None:
@@ -56,16 +59,12 @@ class Upkeep:
 
     async def _follow(self) -> None:
         try:
-            async with hold_lease(self._redis, f"{self._stem}:capture", ttl_s=LEASE_S) as lease:
-                await self._capture.follow(lease)
-        except LeaseTaken:
+            async with hold_lock(self._redis, f"{self._stem}:capture", ttl_s=LOCK_TTL_S) as lock:
+                await self._capture.follow(lock)
+        except LockTaken:
             pass
         except CannotCapture as obstacle:
-            if obstacle.detail != self._obstacle:
-                log.warning(
-                    "Products edited in SQL show only after a comparison, as the binlog is closed. %s", obstacle
-                )
-            self._obstacle = obstacle.detail
+            self._obstacles.failed(obstacle)
             await asyncio.sleep(RETRY_CAPTURE_SETUP_S)
 
     async def _compare_filter(self) -> None:
@@ -73,12 +72,12 @@ class Upkeep:
         await self._when_due(self._cache.filter.compare)
 
     async def _compare_values(self) -> None:
-        """One replica does it for all: the lease is held through the wait, so the others' turns fall away."""
+        """One replica does it for all: the lock is held through the wait, so the others skip theirs."""
         try:
-            async with hold_lease(self._redis, f"{self._stem}:compare", ttl_s=LEASE_S):
+            async with hold_lock(self._redis, f"{self._stem}:compare", ttl_s=LOCK_TTL_S):
                 await self._when_due(self._cache.compare)
-        except LeaseTaken:
-            await asyncio.sleep(LEASE_S)
+        except LockTaken:
+            await asyncio.sleep(LOCK_TTL_S)
 
     async def _when_due(self, compare: Callable[[], Awaitable[object]]) -> None:
         for _ in range(SLOWER_WHILE_CAPTURED):

@@ -4,13 +4,14 @@ import pkgutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib import import_module
 
-from seckill.gateway.commands import Commands
-from seckill.gateway.cors import Cors
-from seckill.gateway.orders import BuyersOrders
-from seckill.gateway.router import Router
-from seckill.gateway.tokens import BuyerTokens
+from seckill.gateway.auth.tokens import BuyerTokens
+from seckill.gateway.clients.order_changes import OrderChanges
+from seckill.gateway.clients.orders import BuyersOrders
+from seckill.gateway.http.cors import Cors
+from seckill.gateway.http.router import Router
 from seckill.runtime.process import Process
-from seckill.runtime.rpc import Downstream, shop_tokens
+from seckill.runtime.rpc.client import Downstream
+from seckill.runtime.rpc.wire import shop_tokens
 
 
 async def _no_products(_: Sequence[str]) -> Mapping[str, object]:
@@ -30,7 +31,7 @@ class Gateway:
         self.catalog = Downstream("catalog", settings.order_target, settings)
         self.image = Downstream("image", settings.image_target, settings) if settings.image_target else None
         self.orders = BuyersOrders(self.inventory, self.order)
-        self.commands = Commands(self.order)
+        self.order_changes = OrderChanges(self.order)
         self.describe_products: Callable[[Sequence[str]], Awaitable[Mapping[str, object]]] = _no_products
         """Products by id, as the event page embeds them. It neither raises nor waits long. Their routes set it."""
 

@@ -5,8 +5,8 @@ from contextlib import aclosing
 from functools import partial
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.bodies import end_slow_bodies
-from seckill.gateway.server import serve_http
+from seckill.gateway.http.bodies import end_slow_bodies
+from seckill.gateway.http.server import serve_http
 from seckill.runtime.process import Process
 
 

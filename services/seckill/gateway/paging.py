@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from seckill.gateway.responses import Response, json_response
+from seckill.gateway.http.responses import Response, json_response
 from seckill.sale.views import order_view
 from seckill.v1.order_pb2 import ListOrdersResponse
 

@@ -8,21 +8,21 @@ from redis.asyncio import Redis
 from seckill.broker.consume import Consumer
 from seckill.broker.interface import Broker
 from seckill.broker.streams import StreamsBroker
-from seckill.image.editions import Editions
-from seckill.image.memory import keep_heap_small
-from seckill.image.publisher import Publisher
-from seckill.image.purges import Purges
-from seckill.image.refreshes import Refreshes
-from seckill.image.render import configure_libvips
-from seckill.image.renderer import Renderer
-from seckill.image.renditions import Renditions
+from seckill.image.jobs.publisher import Publisher
+from seckill.image.jobs.purges import Purges
+from seckill.image.jobs.refreshes import Refreshes
+from seckill.image.jobs.sweep import CHECK_EVERY_S, Sweep
+from seckill.image.render.memory import keep_heap_small
+from seckill.image.render.pictures import configure_libvips
+from seckill.image.render.renderer import Renderer
 from seckill.image.service import ImageService
-from seckill.image.storage import Storage
-from seckill.image.sweep import CHECK_EVERY_S, Sweep
+from seckill.image.store.editions import Editions
+from seckill.image.store.renditions import Renditions
+from seckill.image.store.storage import Storage
 from seckill.runtime.process import Process
-from seckill.runtime.redis import connect_redis
-from seckill.runtime.rpc import serve_grpc
+from seckill.runtime.rpc.server import serve_grpc
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.redis import connect_redis
 from seckill.v1.image_pb2_grpc import add_ImageServiceServicer_to_server
 
 

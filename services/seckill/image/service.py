@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from seckill.image.editions import Editions
-from seckill.image.publisher import Publisher, UnreadableOriginal, no_original
-from seckill.image.refreshes import Refreshes
-from seckill.image.renditions import Renditions
-from seckill.image.storage import Storage
+from seckill.image.jobs.publisher import Publisher, UnreadableOriginal, no_original
+from seckill.image.jobs.refreshes import Refreshes
+from seckill.image.store.editions import Editions
+from seckill.image.store.renditions import Renditions
+from seckill.image.store.storage import Storage
 from seckill.image.versions import (
     EXTENSIONS,
     Edition,
@@ -16,8 +16,8 @@ from seckill.image.versions import (
     rendition_path,
     version_of,
 )
-from seckill.runtime.flights import Flights
-from seckill.runtime.rpc import Context
+from seckill.runtime.concurrency.single_flight import SingleFlight
+from seckill.runtime.rpc.server import Context
 from seckill.runtime.settings.image import Preset
 from seckill.sale.products import is_image_name
 from seckill.sale.refusals import Code, Refusal, Unavailable
@@ -37,7 +37,7 @@ class ImageService(ImageServiceServicer):
     publisher: Publisher
     refreshes: Refreshes
     presets: dict[str, Preset]
-    _warming: Flights[tuple[str, ...], list[str]] = field(default_factory=Flights)
+    _warming: SingleFlight[tuple[str, ...], list[str]] = field(default_factory=SingleFlight)
 
     async def GetRendition(self, request: pb.GetRenditionRequest, context: Context) -> pb.GetRenditionResponse:
         rendition = await self._published_rendition(request)
@@ -105,8 +105,8 @@ class ImageService(ImageServiceServicer):
         if edition := await self.editions.published(image):
             return edition
         try:
-            async with self.publisher.turn(image) as lease:
-                return await self.publisher.refresh(image, lease)
+            async with self.publisher.lock(image) as lock:
+                return await self.publisher.refresh(image, lock)
         except Unavailable:
             raise
         except (Refusal, UnreadableOriginal):

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from opentelemetry import trace
 from opentelemetry.util.types import Attributes
 
-from seckill.runtime import conventions
-from seckill.runtime.traces import current_ids, remote_span, tracer
+from seckill.runtime.telemetry import conventions
+from seckill.runtime.telemetry.traces import current_ids, remote_span, tracer
 from seckill.v1.image_pb2 import ImageJob
 
 

@@ -65,7 +65,7 @@ class Edition:
     number: int
     """One more than the last that its publisher saw, which keeps the order right even if Redis's clock steps back."""
     fence: int
-    """Of the publisher's lease. It decides between publishers who saw the same last edition."""
+    """Of the publisher's lock. It decides between publishers who saw the same last edition."""
     source: str
     presets: str
     stamp: str

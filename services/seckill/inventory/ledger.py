@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 
-from seckill.runtime.rpc import Downstream
+from seckill.runtime.rpc.client import Downstream
 from seckill.v1 import ledger_pb2 as pb
 from seckill.v1.ledger_pb2_grpc import LedgerServiceStub
 from seckill.v1.sale_pb2 import Definition

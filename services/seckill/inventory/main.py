@@ -5,15 +5,16 @@ from functools import partial
 from prometheus_client import REGISTRY
 
 from seckill.broker import open_broker
-from seckill.inventory.gate import Gate
+from seckill.inventory.gate.client import Gate
 from seckill.inventory.ledger import Ledger
-from seckill.inventory.outbox import Outbox
-from seckill.inventory.purchases import Purchases
-from seckill.inventory.sales import POLL_S, Sales
+from seckill.inventory.purchase.batches import Purchases
+from seckill.inventory.purchase.outbox import Outbox
+from seckill.inventory.sales.registry import POLL_S, Sales
 from seckill.inventory.service import InventoryService
 from seckill.runtime.process import Process
-from seckill.runtime.redis import connect_redis
-from seckill.runtime.rpc import Downstream, serve_grpc
+from seckill.runtime.rpc.client import Downstream
+from seckill.runtime.rpc.server import serve_grpc
+from seckill.runtime.stores.redis import connect_redis
 from seckill.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
 
 

@@ -5,13 +5,14 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
-from seckill.inventory.audit import audit, audit_without_gate
-from seckill.inventory.gate import MAX_BATCH, Gate, GateClosed
+from seckill.inventory.gate.client import MAX_BATCH, Gate, GateClosed
 from seckill.inventory.ledger import Ledger
-from seckill.inventory.purchases import Purchases
-from seckill.inventory.sales import Sales
-from seckill.runtime.rpc import Context
+from seckill.inventory.purchase.batches import Purchases
+from seckill.inventory.recovery.audit import audit, audit_without_gate
+from seckill.inventory.sales.registry import Sales
+from seckill.runtime.rpc.server import Context
 from seckill.sale.ids import buyer_hash, is_event_name, is_order_id
+from seckill.sale.limits import MAX_BUYERS_PER_LOOKUP
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import inventory_pb2 as pb
 from seckill.v1.inventory_pb2_grpc import InventoryServiceServicer
@@ -21,15 +22,11 @@ from seckill.v1.sale_pb2 import LIFECYCLE_PURGED, Order
 log = logging.getLogger(__name__)
 
 AUDIT_WAITS_FOR_REBUILD_S = 4
-MAX_BUYERS = 200
 
 
 class InventoryService(InventoryServiceServicer):
     def __init__(self, gate: Gate, ledger: Ledger, sales: Sales, purchases: Purchases) -> None:
         self._gate, self._ledger, self._sales, self._purchases = gate, ledger, sales, purchases
-
-    async def Purchase(self, request: pb.PurchaseRequest, context: Context) -> pb.PurchaseResponse:
-        return await self._purchases.purchase(request)
 
     async def PurchaseStream(
         self, request_iterator: AsyncIterator[pb.PurchaseStreamRequest], context: Context
@@ -47,8 +44,8 @@ class InventoryService(InventoryServiceServicer):
     async def FindBuyersOrders(
         self, request: pb.FindBuyersOrdersRequest, context: Context
     ) -> pb.FindBuyersOrdersResponse:
-        if len(request.buyers) > MAX_BUYERS:
-            raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_BUYERS} buyers.")
+        if len(request.buyers) > MAX_BUYERS_PER_LOOKUP:
+            raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_BUYERS_PER_LOOKUP} buyers.")
         return pb.FindBuyersOrdersResponse(buyers=(await self._find(request.event, [], request.buyers))[1])
 
     async def _find(

@@ -11,8 +11,9 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Engine, text
 
-from seckill.runtime.database import database_errors, open_engine
 from seckill.runtime.process import Process
+from seckill.runtime.stores.database import database_errors, open_engine
+from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)
@@ -48,13 +49,12 @@ def upgrade(engine: Engine) -> None:
 async def main(process: Process) -> None:
     process.require("database_url")
     engine = open_engine(process.settings)
-    deadline, reported = time.monotonic() + PATIENCE_S, ""
+    deadline, failures = time.monotonic() + PATIENCE_S, FailureLog(log, "The migration waits")
     while True:
         try:
             return await asyncio.to_thread(upgrade, engine)
         except Unavailable as outage:
             if time.monotonic() > deadline or process.stopping.is_set():
                 raise
-            if outage.detail != reported:
-                log.warning("The migration waits: %s", reported := outage.detail)
+            failures.failed(outage)
         await asyncio.sleep(0.5)

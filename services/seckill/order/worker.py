@@ -2,9 +2,9 @@
 
 from seckill.broker import open_broker
 from seckill.broker.consume import Consumer
-from seckill.order.intake import Intake
-from seckill.runtime.database import Database
+from seckill.order.intake.handler import Intake
 from seckill.runtime.process import Process
+from seckill.runtime.stores.database import Database
 
 
 async def main(process: Process) -> None:

@@ -15,11 +15,10 @@ from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 from pydantic import ValidationError
 
-from seckill.runtime.logs import start_logging
-from seckill.runtime.settings import Settings
-from seckill.runtime.stores import BadSetting
-from seckill.runtime.traces import start_tracing
-from seckill.sale.refusals import Unavailable
+from seckill.runtime.settings import BadSetting, Settings
+from seckill.runtime.telemetry.failure_log import FailureLog
+from seckill.runtime.telemetry.logs import start_logging
+from seckill.runtime.telemetry.traces import start_tracing
 
 log = logging.getLogger(__name__)
 
@@ -107,19 +106,13 @@ class Process:
 
 
 async def repeat(interval_s: float, step: Callable[[], Awaitable[object]], what: str) -> None:
-    """Logs a failure once, however long it lasts."""
-    failure = ""
+    failures = FailureLog(log, f"{what} failed", f"{what} works again")
     while True:
         try:
             await step()
+            failures.succeeded()
         except Exception as error:
-            if repr(error) != failure:
-                log.warning("%s failed: %s", what, error, exc_info=not isinstance(error, Unavailable))
-            failure = repr(error)
-        else:
-            if failure:
-                log.info("%s works again", what)
-            failure = ""
+            failures.failed(error)
         await asyncio.sleep(interval_s)
 
 

@@ -1,4 +1,4 @@
-"""The life of a stored order. Each rule takes an order's standing and gives the next, which may be the same."""
+"""The life of a stored order. Each rule takes an order's status and gives the next, which may be the same."""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,7 +6,10 @@ from decimal import Decimal
 from enum import StrEnum
 
 from seckill.sale.refusals import Code, Refusal
+from seckill.v1.order_pb2 import CancelOrderRequest, PayOrderRequest, RefundOrderRequest
 from seckill.v1.sale_pb2 import Money, OrderState
+
+ChangeRequest = PayOrderRequest | CancelOrderRequest | RefundOrderRequest
 
 DEFAULT_PAGE = 100
 MAX_REFERENCE_LENGTH = 128
@@ -35,7 +38,7 @@ WIRE_STATES: dict[str, "OrderState.ValueType"] = {s: OrderState.Value(f"ORDER_ST
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class OrderStatus:
     state: State
     released: bool = False
     """The units have gone back to the sale. It is never undone, so they go back once."""
@@ -50,7 +53,7 @@ def account_of(state: str, released: bool) -> str:
     return "withheld" if state == State.REFUNDED else state
 
 
-def pay(order: Standing, reference: str, *, amount_matches: bool) -> tuple[Standing, Flag | None]:
+def pay(order: OrderStatus, reference: str, *, amount_matches: bool) -> tuple[OrderStatus, Flag | None]:
     """For a reference that is new to this order. A flagged payment is money to return, and pays for nothing."""
     if order.state in (State.CANCELLED, State.EXPIRED):
         # Its units may have been sold again, and only the gate grants units.
@@ -65,7 +68,7 @@ def pay(order: Standing, reference: str, *, amount_matches: bool) -> tuple[Stand
     return (replace(order, flags=order.flags | {flag.value}) if flag else order), flag
 
 
-def cancel(order: Standing) -> Standing:
+def cancel(order: OrderStatus) -> OrderStatus:
     if order.state == State.RESERVED:
         return replace(order, state=State.CANCELLED, released=True)
     if order.state in (State.CANCELLED, State.EXPIRED):
@@ -73,11 +76,11 @@ def cancel(order: Standing) -> Standing:
     raise Refusal(Code.WRONG_STATE, f"The order is {order.state}. Only an unpaid order can be cancelled.")
 
 
-def expire(order: Standing) -> Standing:
+def expire(order: OrderStatus) -> OrderStatus:
     return replace(order, state=State.EXPIRED, released=True) if order.state == State.RESERVED else order
 
 
-def refund(order: Standing, *, restock: bool) -> Standing:
+def refund(order: OrderStatus, *, restock: bool) -> OrderStatus:
     if order.state in (State.PAID, State.REFUND_DUE, State.REFUNDED):
         return replace(order, state=State.REFUNDED, released=order.released or restock)
     raise Refusal(Code.WRONG_STATE, f"The order is {order.state}. Only an order with a payment can be refunded.")

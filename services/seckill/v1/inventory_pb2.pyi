@@ -106,7 +106,7 @@ class Attempt(_message.Message):
 Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
 
 @_typing.final
-class Remark(_message.Message):
+class OutcomeDetail(_message.Message):
     """What an outcome leaves unsaid about one attempt."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -147,7 +147,7 @@ class Remark(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Remark: _TypeAlias = Remark  # noqa: Y015
+Global___OutcomeDetail: _TypeAlias = OutcomeDetail  # noqa: Y015
 
 @_typing.final
 class KeyLogPosition(_message.Message):
@@ -263,7 +263,7 @@ class PurchaseResponse(_message.Message):
 
     OUTCOMES_FIELD_NUMBER: _builtins.int
     ORDER_IDS_FIELD_NUMBER: _builtins.int
-    REMARKS_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     ACCEPTED_MS_FIELD_NUMBER: _builtins.int
     EXPIRES_MS_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
@@ -283,7 +283,7 @@ class PurchaseResponse(_message.Message):
         """One for each attempt: the id that its order has if it is ACCEPTED or REPEATED."""
 
     @_builtins.property
-    def remarks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Remark]: ...
+    def details(self) -> _containers.RepeatedCompositeFieldContainer[Global___OutcomeDetail]: ...
     @_builtins.property
     def prices(self) -> _containers.MessageMap[_builtins.str, _sale_pb2.Money]: ...
     @_builtins.property
@@ -293,7 +293,7 @@ class PurchaseResponse(_message.Message):
         *,
         outcomes: _abc.Iterable[Global___Outcome.ValueType] | None = ...,
         order_ids: _abc.Iterable[_builtins.str] | None = ...,
-        remarks: _abc.Iterable[Global___Remark] | None = ...,
+        details: _abc.Iterable[Global___OutcomeDetail] | None = ...,
         accepted_ms: _builtins.int = ...,
         expires_ms: _builtins.int = ...,
         prices: _abc.Mapping[_builtins.str, _sale_pb2.Money] | None = ...,
@@ -302,7 +302,7 @@ class PurchaseResponse(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_ms", b"accepted_ms", "expires_ms", b"expires_ms", "lease", b"lease", "order_ids", b"order_ids", "outcomes", b"outcomes", "prices", b"prices", "problem", b"problem", "remarks", b"remarks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_ms", b"accepted_ms", "details", b"details", "expires_ms", b"expires_ms", "lease", b"lease", "order_ids", b"order_ids", "outcomes", b"outcomes", "prices", b"prices", "problem", b"problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -35,11 +35,6 @@ class InventoryServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.Purchase = channel.unary_unary(
-                '/seckill.v1.InventoryService/Purchase',
-                request_serializer=seckill_dot_v1_dot_inventory__pb2.PurchaseRequest.SerializeToString,
-                response_deserializer=seckill_dot_v1_dot_inventory__pb2.PurchaseResponse.FromString,
-                _registered_method=True)
         self.PurchaseStream = channel.stream_stream(
                 '/seckill.v1.InventoryService/PurchaseStream',
                 request_serializer=seckill_dot_v1_dot_inventory__pb2.PurchaseStreamRequest.SerializeToString,
@@ -96,15 +91,9 @@ class InventoryServiceServicer:
     """The gate: it alone grants units. It takes the internal credential, and trusts the caller to name the buyer.
     """
 
-    def Purchase(self, request, context):
-        """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def PurchaseStream(self, request_iterator, context):
-        """The same, one response for each request, without the cost of a call per batch.
+        """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other.
+        Each request gets one response. It is a stream because a message costs less than a call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,11 +164,6 @@ class InventoryServiceServicer:
 
 def add_InventoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Purchase': grpc.unary_unary_rpc_method_handler(
-                    servicer.Purchase,
-                    request_deserializer=seckill_dot_v1_dot_inventory__pb2.PurchaseRequest.FromString,
-                    response_serializer=seckill_dot_v1_dot_inventory__pb2.PurchaseResponse.SerializeToString,
-            ),
             'PurchaseStream': grpc.stream_stream_rpc_method_handler(
                     servicer.PurchaseStream,
                     request_deserializer=seckill_dot_v1_dot_inventory__pb2.PurchaseStreamRequest.FromString,
@@ -241,33 +225,6 @@ def add_InventoryServiceServicer_to_server(servicer, server):
 class InventoryService:
     """The gate: it alone grants units. It takes the internal credential, and trusts the caller to name the buyer.
     """
-
-    @staticmethod
-    def Purchase(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/seckill.v1.InventoryService/Purchase',
-            seckill_dot_v1_dot_inventory__pb2.PurchaseRequest.SerializeToString,
-            seckill_dot_v1_dot_inventory__pb2.PurchaseResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
 
     @staticmethod
     def PurchaseStream(request_iterator,

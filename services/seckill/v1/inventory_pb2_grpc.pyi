@@ -33,10 +33,10 @@ class InventoryServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> InventoryServiceAsyncStub: ...
-    Purchase: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.PurchaseRequest, _inventory_pb2.PurchaseResponse]
-    """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other."""
     PurchaseStream: _grpc.StreamStreamMultiCallable[_inventory_pb2.PurchaseStreamRequest, _inventory_pb2.PurchaseStreamResponse]
-    """The same, one response for each request, without the cost of a call per batch."""
+    """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other.
+    Each request gets one response. It is a stream because a message costs less than a call.
+    """
     FindOrders: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.FindOrdersRequest, _inventory_pb2.FindOrdersResponse]
     """Accepted orders as the gate knows them, for those that the ledger does not have yet."""
     FindBuyersOrders: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.FindBuyersOrdersRequest, _inventory_pb2.FindBuyersOrdersResponse]
@@ -60,10 +60,10 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """The gate: it alone grants units. It takes the internal credential, and trusts the caller to name the buyer."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Purchase: _aio.UnaryUnaryMultiCallable[_inventory_pb2.PurchaseRequest, _inventory_pb2.PurchaseResponse]  # type: ignore[assignment]
-    """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other."""
     PurchaseStream: _aio.StreamStreamMultiCallable[_inventory_pb2.PurchaseStreamRequest, _inventory_pb2.PurchaseStreamResponse]  # type: ignore[assignment]
-    """The same, one response for each request, without the cost of a call per batch."""
+    """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other.
+    Each request gets one response. It is a stream because a message costs less than a call.
+    """
     FindOrders: _aio.UnaryUnaryMultiCallable[_inventory_pb2.FindOrdersRequest, _inventory_pb2.FindOrdersResponse]  # type: ignore[assignment]
     """Accepted orders as the gate knows them, for those that the ledger does not have yet."""
     FindBuyersOrders: _aio.UnaryUnaryMultiCallable[_inventory_pb2.FindBuyersOrdersRequest, _inventory_pb2.FindBuyersOrdersResponse]  # type: ignore[assignment]
@@ -86,20 +86,14 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """The gate: it alone grants units. It takes the internal credential, and trusts the caller to name the buyer."""
 
     @_abc_1.abstractmethod
-    def Purchase(
-        self,
-        request: _inventory_pb2.PurchaseRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_inventory_pb2.PurchaseResponse, _abc.Awaitable[_inventory_pb2.PurchaseResponse]]:
-        """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other."""
-
-    @_abc_1.abstractmethod
     def PurchaseStream(
         self,
         request_iterator: _MaybeAsyncIterator[_inventory_pb2.PurchaseStreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_inventory_pb2.PurchaseStreamResponse], _abc.AsyncIterator[_inventory_pb2.PurchaseStreamResponse]]:
-        """The same, one response for each request, without the cost of a call per batch."""
+        """Decides up to 2,000 attempts on one event, in order. A bad attempt affects no other.
+        Each request gets one response. It is a stream because a message costs less than a call.
+        """
 
     @_abc_1.abstractmethod
     def FindOrders(

@@ -70,7 +70,7 @@ def removable(owner, name, safeguard, replacement):
 
 
 def in_gateway():
-    from seckill.gateway.streams import PurchaseStreams
+    from seckill.gateway.purchase.streams import PurchaseStreams
     from seckill.v1.inventory_pb2 import OUTCOME_ACCEPTED
 
     around(
@@ -79,9 +79,9 @@ def in_gateway():
 
 
 def in_inventory():
-    from seckill.inventory.gate import Gate, GateClosed
+    from seckill.inventory.gate.client import Gate, GateClosed
     from seckill.inventory.ledger import Ledger
-    from seckill.inventory.outbox import Outbox
+    from seckill.inventory.purchase.outbox import Outbox
 
     around(Gate, "decide", after="decided", when=lambda decision: decision.grant.winners)
     around(Gate, "settle", before="published", after="settled")
@@ -104,7 +104,10 @@ def in_inventory():
 def in_ledger(role):
     from collections import Counter
 
-    from seckill.order import holds, intake, service, store
+    from seckill.order.api import order_service as service
+    from seckill.order.intake import handler as intake
+    from seckill.order.intake import store
+    from seckill.order.payments import holds
 
     def count_only(_, connection, event, new, holdings):
         return Counter(order.sku for order in new for _ in range(order.quantity)), []

@@ -1,9 +1,9 @@
 """A buyer's own orders. Another buyer's order is as absent as one that never was."""
 
 from seckill.gateway.app import Gateway
+from seckill.gateway.http.requests import Request
+from seckill.gateway.http.responses import Response, json_response
 from seckill.gateway.paging import PageQuery, orders_page
-from seckill.gateway.requests import Request
-from seckill.gateway.responses import Response, json_response
 from seckill.sale.views import order_view
 from seckill.v1.order_pb2 import CancelOrderRequest
 from seckill.v1.sale_pb2 import Order
@@ -30,5 +30,5 @@ def mount(gateway: Gateway) -> None:
     async def cancel(request: Request) -> Response:
         # Looked up first: the order service drains the broker for an unknown id, which no buyer may set off at will.
         order = await own_order(request)
-        cancelled = await gateway.commands.send(CancelOrderRequest(event=order.event, id=order.id))
+        cancelled = await gateway.order_changes.send(CancelOrderRequest(event=order.event, id=order.id))
         return json_response(order_view(cancelled.order))

@@ -6,9 +6,9 @@ from functools import partial
 import msgspec
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.microcache import MicroCache
-from seckill.gateway.requests import Request
-from seckill.gateway.responses import Response, json_response, refused
+from seckill.gateway.clients.microcache import MicroCache
+from seckill.gateway.http.requests import Request
+from seckill.gateway.http.responses import Response, json_response, refused
 from seckill.sale.phases import phase_of
 from seckill.sale.refusals import Refusal, Unavailable
 from seckill.sale.views import money_view, time_view

@@ -9,12 +9,13 @@ import msgspec
 from opentelemetry import trace
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.renditions import Renditions, Wanted, choose_format
-from seckill.gateway.requests import Request
-from seckill.gateway.responses import NO_STORE, Response, json_response, problem
-from seckill.gateway.sockets import Send, Sockets
-from seckill.runtime.batching import Batcher
-from seckill.runtime.rpc import Downstream, is_credential, shop_tokens
+from seckill.gateway.clients.renditions import Renditions, Wanted, choose_format
+from seckill.gateway.http.requests import Request
+from seckill.gateway.http.responses import NO_STORE, Response, json_response, problem
+from seckill.gateway.http.sockets import Send, Sockets
+from seckill.runtime.concurrency.batching import Batcher
+from seckill.runtime.rpc.client import Downstream
+from seckill.runtime.rpc.wire import is_credential, shop_tokens
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.image_pb2 import GetRefreshRequest, PutImageRequest, Refresh, RefreshImageRequest, RefreshState

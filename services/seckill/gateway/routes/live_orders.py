@@ -6,9 +6,9 @@ import time
 from prometheus_client import Gauge
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.feeds import Feeds
-from seckill.gateway.sockets import Send, Sockets
-from seckill.gateway.tokens import BadToken
+from seckill.gateway.auth.tokens import BadToken
+from seckill.gateway.clients.feeds import Feeds
+from seckill.gateway.http.sockets import Send, Sockets
 from seckill.sale.refusals import Unavailable
 from seckill.sale.views import order_view
 

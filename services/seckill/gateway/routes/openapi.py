@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.responses import json_response
+from seckill.gateway.http.responses import json_response
 
 
 def _read(name: str) -> Any:

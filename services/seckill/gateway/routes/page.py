@@ -4,9 +4,9 @@ from hashlib import sha256
 from importlib.resources import files
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.requests import Request
-from seckill.gateway.responses import Response, problem
-from seckill.gateway.validators import Validated
+from seckill.gateway.http.etags import Validated
+from seckill.gateway.http.requests import Request
+from seckill.gateway.http.responses import Response, problem
 from seckill.sale.ids import is_event_name
 from seckill.sale.refusals import Code
 

@@ -14,11 +14,11 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.microcache import MicroCache
-from seckill.gateway.requests import Request
-from seckill.gateway.responses import JSON, NO_STORE, Response, json_response
-from seckill.gateway.validators import Validated
-from seckill.runtime.batching import Batcher
+from seckill.gateway.clients.microcache import MicroCache
+from seckill.gateway.http.etags import Validated
+from seckill.gateway.http.requests import Request
+from seckill.gateway.http.responses import JSON, NO_STORE, Response, json_response
+from seckill.runtime.concurrency.batching import Batcher
 from seckill.sale.products import check_product, check_product_id, fallback_product, is_product_id
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.sale.views import to_json

@@ -6,13 +6,14 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from seckill.gateway import metrics, outcomes
 from seckill.gateway.app import Gateway
-from seckill.gateway.bodies import Reading
-from seckill.gateway.purchases import Purchase, Purchases
-from seckill.gateway.requests import MAX_JSON_BYTES, Request, parse_json
-from seckill.gateway.responses import Response, problem, refused
-from seckill.gateway.tokens import Claims, UnknownKey, bearer_token
+from seckill.gateway.auth.tokens import Claims, UnknownKey, bearer_token
+from seckill.gateway.http import metrics
+from seckill.gateway.http.bodies import Reading
+from seckill.gateway.http.requests import MAX_JSON_BYTES, Request, parse_json
+from seckill.gateway.http.responses import Response, problem, refused
+from seckill.gateway.purchase import outcomes
+from seckill.gateway.purchase.batches import Purchase, Purchases
 from seckill.sale.ids import MAX_KEY_LENGTH, MAX_QUANTITY, MAX_SKU_LENGTH
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.inventory_pb2 import OUTCOME_NOT_FOUND

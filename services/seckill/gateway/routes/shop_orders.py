@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from seckill.gateway.app import Gateway
+from seckill.gateway.http.requests import Request
+from seckill.gateway.http.responses import NO_STORE, Download, Response, json_response, problem
 from seckill.gateway.paging import PageQuery, orders_page
-from seckill.gateway.requests import Request
-from seckill.gateway.responses import NO_STORE, Download, Response, json_response, problem
 from seckill.sale.refusals import Code, Refusal
 from seckill.sale.views import STATE_NAMES, change_view, order_view, time_view
 from seckill.v1 import order_pb2 as messages
@@ -83,7 +83,7 @@ def mount(gateway: Gateway) -> None:
         payment = await request.json(_Payment)
         amount = Money(amount=payment.amount.amount, currency=payment.amount.currency) if payment.amount else None
         message = messages.PayOrderRequest(**request.params, reference=payment.reference, amount=amount)
-        paid = await gateway.commands.send(message)
+        paid = await gateway.order_changes.send(message)
         if paid.flag:
             detail = _FLAGS.get(paid.flag, "The payment was recorded, but does not pay for the order.")
             return problem(paid.flag, detail, members={"order": order_view(paid.order)})
@@ -91,12 +91,12 @@ def mount(gateway: Gateway) -> None:
 
     @route("POST", "/v1/events/{event}/orders/{id}/cancel")
     async def cancel(request: Request) -> Response:
-        return _order(await gateway.commands.send(messages.CancelOrderRequest(**request.params)))
+        return _order(await gateway.order_changes.send(messages.CancelOrderRequest(**request.params)))
 
     @route("POST", "/v1/events/{event}/orders/{id}/refund")
     async def refund(request: Request) -> Response:
         restock = (await request.json(_Refund)).restock
-        return _order(await gateway.commands.send(messages.RefundOrderRequest(**request.params, restock=restock)))
+        return _order(await gateway.order_changes.send(messages.RefundOrderRequest(**request.params, restock=restock)))
 
     @route("GET", "/v1/events/{event}/changes")
     async def changes(request: Request) -> Response:

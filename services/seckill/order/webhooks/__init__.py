@@ -6,12 +6,12 @@ database while it waits for the receiver (sender.py, receiver.py).
 
 from prometheus_client import Gauge
 
-from seckill.order.events import now_ms
+from seckill.order.ledger.events import now_ms
 from seckill.order.webhooks import outbox
 from seckill.order.webhooks.receiver import open_receiver
 from seckill.order.webhooks.sender import Sender
-from seckill.runtime.database import Database
 from seckill.runtime.process import Process
+from seckill.runtime.stores.database import Database
 
 MEASURE_EVERY_S = 5
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from seckill.order.events import AnyRow, now_ms
-from seckill.order.feed import read_changes
-from seckill.order.schema import events
+from seckill.order.ledger.events import AnyRow, now_ms
+from seckill.order.ledger.feed import read_changes
+from seckill.order.ledger.schema import events
+from seckill.order.webhooks.leader import Turn
 from seckill.order.webhooks.tables import FRESH, cursors, deliveries
-from seckill.order.webhooks.turns import Turn
 from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Change, Event
 
 PAGE = 250

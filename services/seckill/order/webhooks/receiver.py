@@ -13,9 +13,9 @@ from opentelemetry import trace
 from opentelemetry.trace import SpanKind, StatusCode
 from standardwebhooks import Webhook
 
-from seckill.runtime import conventions
 from seckill.runtime.settings import Settings
-from seckill.runtime.traces import new_span_id, new_trace_id, remote_span, tracer
+from seckill.runtime.telemetry import conventions
+from seckill.runtime.telemetry.traces import new_span_id, new_trace_id, remote_span, tracer
 from seckill.sale.views import change_view, time_view, to_json
 from seckill.v1.sale_pb2 import Change
 

@@ -14,12 +14,12 @@ from contextlib import suppress
 from prometheus_client import Counter
 
 from seckill.order.webhooks import outbox
+from seckill.order.webhooks.leader import TURN_S, Turn
 from seckill.order.webhooks.outbox import Delivery, Outcome
 from seckill.order.webhooks.receiver import Failure, Receiver
-from seckill.order.webhooks.turns import TURN_S, Turn
-from seckill.runtime.database import Database
 from seckill.runtime.process import repeat
 from seckill.runtime.settings import Settings
+from seckill.runtime.stores.database import Database
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, String, Table, UniqueConstraint
 
-from seckill.order.schema import EXACT_TEXT
+from seckill.order.ledger.schema import EXACT_TEXT
 
 metadata = MetaData()
 

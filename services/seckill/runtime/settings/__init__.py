@@ -12,6 +12,10 @@ from seckill.runtime.settings.telemetry import TelemetrySettings
 from seckill.runtime.settings.webhooks import WebhookSettings
 
 
+class BadSetting(ValueError):
+    """A setting that can never work. The message names it, and quotes no part of a value that may be secret."""
+
+
 class Settings(
     BaseSettings,
     ProcessSettings,

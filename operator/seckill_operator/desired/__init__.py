@@ -1,0 +1,1 @@
+"""What an event should have, as pure functions of its spec."""

@@ -1,0 +1,103 @@
+"""The objects that an event should have, as pure functions of its spec."""
+
+import copy
+import hashlib
+import json
+from dataclasses import dataclass
+
+import yaml
+
+from seckill.v1.sale_pb2 import Event
+from seckill_operator.desired.kinds import CONFIG_MAPS, DEPLOYMENTS, SECKILL_EVENTS, Kind
+from seckill_operator.desired.spec import Json, Spec
+
+EVENT_LABEL = "seckill.dev/event"
+COMPONENT_LABEL = "app.kubernetes.io/component"
+# The operator's last decision, which outlives both its process and a `kubectl scale`.
+REPLICAS_ANNOTATION = "seckill.dev/replicas"
+TEMPLATE_ANNOTATION = "seckill.dev/template"
+CHILD_SUFFIXES = {CONFIG_MAPS: "-limits", DEPLOYMENTS: "-worker"}
+
+
+@dataclass(frozen=True)
+class WorkerTemplate:
+    pod: Json
+    digest: str
+
+
+def read_template(text: bytes) -> WorkerTemplate:
+    """Raises ValueError for anything but a pod template."""
+    try:
+        pod = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise ValueError(f"it is not YAML: {error}") from error
+    match pod:
+        case {"spec": {"containers": [dict(), *_]}}:
+            canonical = json.dumps(pod, sort_keys=True, default=str)
+            return WorkerTemplate(json.loads(canonical), hashlib.sha256(canonical.encode()).hexdigest()[:16])
+    raise ValueError("it is not a pod template with spec.containers")
+
+
+def child_name(kind: Kind, event: str) -> str:
+    return event + CHILD_SUFFIXES[kind]
+
+
+def limits_config_map(spec: Spec, in_force: Event) -> Json:
+    limits = {
+        "limitPerBuyer": in_force.limit_per_buyer,
+        "eventPerSecond": in_force.event_bucket.per_second,
+        "eventBurst": in_force.event_bucket.burst,
+        "buyerPerSecond": in_force.buyer_bucket.per_second,
+        "buyerBurst": in_force.buyer_bucket.burst,
+        "maxWritesPerSecond": in_force.writes_per_second,
+    }
+    data = {name: f"{value:.15g}" if value else "unlimited" for name, value in limits.items()}
+    return _child(CONFIG_MAPS, spec, component="limits") | {"data": data}
+
+
+def worker_deployment(spec: Spec, template: WorkerTemplate, replicas: int) -> Json:
+    # A selector cannot be changed, so it takes nothing from the template.
+    selector = {EVENT_LABEL: spec.event.name, COMPONENT_LABEL: "worker"}
+    pod = copy.deepcopy(template.pod)
+    pod["metadata"] = pod.get("metadata") or {}
+    pod["metadata"]["labels"] = (pod["metadata"].get("labels") or {}) | selector
+    container = pod["spec"]["containers"][0]
+    others = [variable for variable in container.get("env") or [] if variable["name"] != "SECKILL_EVENT"]
+    container["env"] = [{"name": "SECKILL_EVENT", "value": spec.event.name}, *others]
+
+    deployment = _child(DEPLOYMENTS, spec, component="worker")
+    metadata = deployment["metadata"]
+    metadata["annotations"] = {REPLICAS_ANNOTATION: str(replicas), TEMPLATE_ANNOTATION: template.digest}
+    deployment["spec"] = {
+        "replicas": replicas,
+        "revisionHistoryLimit": 2,
+        "selector": {"matchLabels": selector},
+        "template": pod,
+    }
+    return deployment
+
+
+def reference_to(name: str, uid: str) -> Json:
+    return {"apiVersion": SECKILL_EVENTS.api_version, "kind": SECKILL_EVENTS.name, "name": name, "uid": uid}
+
+
+def belongs_to(child: Json, event: str) -> bool:
+    metadata = child["metadata"]
+    return metadata.get("labels", {}).get(EVENT_LABEL) == event or any(
+        (owner["kind"], owner["name"]) == (SECKILL_EVENTS.name, event) for owner in metadata.get("ownerReferences", [])
+    )
+
+
+def annotation(child: Json | None, name: str) -> str:
+    return str(child["metadata"].get("annotations", {}).get(name, "")) if child else ""
+
+
+def _child(kind: Kind, spec: Spec, *, component: str) -> Json:
+    event = spec.event.name
+    labels = {EVENT_LABEL: event, COMPONENT_LABEL: component, "app.kubernetes.io/managed-by": "seckill-operator"}
+    metadata = {
+        "name": child_name(kind, event),
+        "labels": labels,
+        "ownerReferences": [reference_to(event, spec.uid) | {"controller": True}],
+    }
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}

@@ -1,0 +1,151 @@
+"""An event's status, and the Kubernetes Events that a change of it deserves, as pure functions."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from seckill.sale.phases import Phase, phase_of
+from seckill.v1.inventory_pb2 import Sale
+from seckill_operator.desired.spec import Json, Spec
+
+COUNTS = frozenset({"sold", "available", "held", "backlog", "deadLetters"})
+# Conditions that warn, and leave an event ready.
+ADVISORIES = ("StockCovered", "StoresSafe")
+MAX_MESSAGE_LENGTH = 1000
+ITEMS_NAMED = 5
+
+_PHASE_MESSAGES: dict[str, str] = {
+    Phase.SCHEDULED: "The sale is waiting for its start.",
+    Phase.WARMING: "The sale opens soon.",
+    Phase.OPEN: "The sale is open.",
+    Phase.PAUSED: "The sale is paused by spec.paused.",
+    Phase.SOLD_OUT: "No unit is available.",
+    Phase.DRAINING: "The sale has closed, and its last orders are being stored.",
+    Phase.ENDED: "The sale has ended, and every order is stored.",
+}
+_HALTED = "The sale is stopped by `seckill pause`, until `seckill resume`."
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why an event is not ready."""
+
+    reason: str
+    message: str
+    stalled: bool = False
+    """Waiting is unlikely to help."""
+
+
+PROGRESSING = Problem("Progressing", "The spec is being put in force.")
+
+
+class Notice(NamedTuple):
+    reason: str
+    message: str
+    warning: bool = False
+
+
+def has_figures(sale: Sale) -> bool:
+    return bool(sale.items)
+
+
+def condition(status: Json, name: str) -> Json:
+    return next((found for found in status.get("conditions", []) if found["type"] == name), {})
+
+
+def is_ready(resource: Json) -> bool:
+    ready = condition(resource["status"], "Ready")
+    return ready.get("status") == "True" and ready.get("observedGeneration") == resource["metadata"]["generation"]
+
+
+def next_status(
+    previous: Json, spec: Spec, *, sale: Sale | None, problem: Problem | None, workers: tuple[int, int], now: datetime
+) -> Json:
+    """Without figures the last phase and counts stand, except the backlog, which must not pass for known."""
+    status = {name: value for name, value in previous.items() if name != "backlog"}
+    status |= {"observedGeneration": spec.generation, "workers": workers[0], "readyWorkers": workers[1]}
+
+    def judged(name: str, holds: bool, reason: str, message: str) -> Json:
+        value, before = str(holds), condition(previous, name)
+        return {
+            "type": name,
+            "status": value,
+            "reason": reason,
+            "message": message[:MAX_MESSAGE_LENGTH],
+            "observedGeneration": spec.generation,
+            "lastTransitionTime": before["lastTransitionTime"] if before.get("status") == value else timestamp(now),
+        }
+
+    reason, message = (problem.reason, problem.message) if problem else ("InForce", "The spec is in force.")
+    stalled = problem is not None and problem.stalled
+    status["conditions"] = [
+        judged("Ready", not problem, reason, message),
+        judged("Reconciling", problem is not None and not stalled, reason, message),
+        judged("Stalled", stalled, reason, message),
+    ]
+    if sale and has_figures(sale):
+        status |= _figures(sale, spec)
+        # Nothing is accepted after the end, so a backlog that was empty is still empty when it cannot be read.
+        if (previous.get("phase"), status["phase"]) == (Phase.ENDED, Phase.DRAINING) and "backlog" not in status:
+            status["phase"] = Phase.ENDED.value
+        safety = ("UnsafeSetting", sale.warning) if sale.warning else ("Safe", "No unsafe setting was found.")
+        status["conditions"] += [
+            judged("StockCovered", *_coverage(sale)),
+            judged("StoresSafe", not sale.warning, *safety),
+        ]
+    else:
+        status["conditions"] += [found for name in ADVISORIES if (found := condition(previous, name))]
+    return status
+
+
+def differs_only_in_counts(previous: Json, status: Json) -> bool:
+    return all(previous.get(name) == status.get(name) for name in (previous.keys() | status.keys()) - COUNTS)
+
+
+def notices(previous: Json, status: Json) -> list[Notice]:
+    found = []
+    for name in ("Ready", *ADVISORIES):
+        before, after = condition(previous, name), condition(status, name)
+        if not after or after["reason"] in (before.get("reason"), PROGRESSING.reason):
+            continue
+        if after["status"] == "False":
+            found.append(Notice(after["reason"], after["message"], warning=True))
+        elif before or name == "Ready":
+            found.append(Notice(name, after["message"]))
+    if (phase := status.get("phase")) and phase != previous.get("phase"):
+        found.append(Notice(phase, _HALTED if phase == Phase.PAUSED and status["halted"] else _PHASE_MESSAGES[phase]))
+    return found
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _figures(sale: Sale, spec: Spec) -> Json:
+    figures = {
+        "phase": phase_of(sale, warm_up_ms=spec.workers.warm_up_ms).value,
+        "halted": sale.definition.halted,
+        "stock": sum(item.stock for item in sale.definition.event.items),
+        "sold": sum(item.sold for item in sale.items),
+        "available": sum(item.available for item in sale.items),
+        "held": sum(item.held for item in sale.items),
+        "deadLetters": sale.dead_letters,
+    }
+    return figures | {"backlog": sale.backlog} if sale.HasField("backlog") else figures
+
+
+def _coverage(sale: Sale) -> tuple[bool, str, str]:
+    stock = {item.sku: item.stock for item in sale.definition.event.items}
+    uncovered = sorted((item.sku, item.sold) for item in sale.items if item.sold > stock.get(item.sku, 0))
+    if not uncovered:
+        return True, "Covered", "Every unit sold is within the stock of an item."
+    named = [
+        f"{sku} has a stock of {stock[sku]}, below the {sold} sold"
+        if sku in stock
+        else f"{sku} was removed with {sold} sold"
+        for sku, sold in uncovered[:ITEMS_NAMED]
+    ]
+    if more := len(uncovered) - len(named):
+        named.append(f"and {more} more")
+    reason = "StockBelowSold" if any(sku in stock for sku, _ in uncovered) else "ItemRemoved"
+    return False, reason, f"{'; '.join(named)}. The orders stand, and no more of these are sold."

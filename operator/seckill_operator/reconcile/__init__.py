@@ -1,0 +1,1 @@
+"""Making the cluster and the sale follow each resource."""

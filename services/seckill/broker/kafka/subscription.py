@@ -1,0 +1,187 @@
+"""A member of a topic's consumer group. kafka-python's consumer blocks, so it has a thread of its own.
+
+While the handler is busy, the consumer is polled with its partitions paused. So an outage of any length neither
+expels this member nor holds up a rebalance, and nothing more is fetched meanwhile.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.net import KafkaNetClient
+
+from seckill.broker.background import BackgroundTasks
+from seckill.broker.interface import Delivery
+from seckill.broker.kafka.cluster import KAFKA, Topic, failure
+from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES, gather_s
+from seckill.sale.refusals import Unavailable
+
+T = TypeVar("T")
+
+TOPIC_CHECK_INTERVAL_S = 3
+COMMIT_TIMEOUT_MS = 3000
+# The broker gathers records for a while, unless there are already enough for a large SQL batch.
+ENOUGH_BYTES = MAX_DELIVERY_BYTES // 4
+IDLE_FETCH = {"fetch_max_wait_ms": 1000, "fetch_min_bytes": 1}
+CONSUMER_CONFIG = IDLE_FETCH | {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "earliest",
+    "metrics_enabled": False,
+    "partition_assignment_strategy": (RoundRobinPartitionAssignor,),
+    "fetch_max_bytes": MAX_DELIVERY_BYTES,
+    "max_partition_fetch_bytes": MAX_DELIVERY_BYTES,
+    "max_poll_records": 20_000,
+    # The least that brokers allow by default.
+    "session_timeout_ms": 6000,
+    "heartbeat_interval_ms": 1000,
+    "max_poll_interval_ms": 15_000,
+    "metadata_max_age_ms": 5000,
+    "reconnect_backoff_max_ms": 1000,
+    "bootstrap_timeout_ms": 5000,
+}
+
+
+class _Position(NamedTuple):
+    partition: TopicPartition
+    tenure: object
+    offset: int
+
+
+class _Tenures(ConsumerRebalanceListener):  # type: ignore[misc]
+    """A token for each unbroken ownership of a partition. Kafka would let a late commit move its next owner back."""
+
+    def __init__(self) -> None:
+        self.current: dict[TopicPartition, object] = {}
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self.current = {partition: self.current.get(partition) or object() for partition in assigned}
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        """Every rebalance revokes all partitions; those that come straight back keep their position."""
+
+    def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
+        self.current = {}
+
+    def holds(self, position: _Position) -> bool:
+        return self.current.get(position.partition) is position.tenure
+
+
+class KafkaSubscription:
+    def __init__(self, config: dict[str, Any], topic: Topic, look_up: Callable[[], Awaitable[Topic]]) -> None:
+        self._config, self._topic, self._look_up = config, topic, look_up
+        self._thread = ThreadPoolExecutor(1, "kafka-consumer")
+        self._client: Any = None
+        self._consumer: Any = None
+        self._tenures = _Tenures()
+        self._fetched: deque[tuple[bytes, _Position]] = deque()
+        self._uncommitted: dict[TopicPartition, _Position] = {}
+        self._polled_at = self._fetched_at = time.monotonic()
+        self._background = BackgroundTasks()
+
+    async def open(self) -> None:
+        await self._call(self._connect)
+        self._background.every(1, partial(self._call, self._stay_in_group))
+        self._background.every(TOPIC_CHECK_INTERVAL_S, self._check_topic)
+
+    async def receive(self) -> Delivery | None:
+        self._background.check()
+        return await self._call(self._next_delivery)
+
+    async def close(self) -> None:
+        await self._background.stop()
+        with suppress(Unavailable):
+            await asyncio.shield(self._call(self._disconnect))
+        self._thread.shutdown(wait=False)
+
+    async def _call(self, work: Callable[[], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except Exception as error:
+            raise failure(error) from error
+
+    async def _check_topic(self) -> None:
+        """Ends the subscription when the cluster or the topic is gone, which the consumer would not report."""
+        if (await self._look_up()).id != self._topic.id:
+            raise KAFKA.failure(f"the topic {self._topic.name} was replaced")
+
+    def _connect(self) -> None:
+        def make_client(**config: Any) -> Any:
+            self._client = KafkaNetClient(**config)
+            # The consumer's option of this name does not reach its metadata requests.
+            self._client.cluster.config["allow_auto_create_topics"] = False
+            return self._client
+
+        self._consumer = KafkaConsumer(
+            **self._config, **CONSUMER_CONFIG, group_id=self._topic.group, kafka_client=make_client
+        )
+        self._consumer.subscribe([self._topic.name], listener=self._tenures)
+
+    def _disconnect(self) -> None:
+        try:
+            if self._consumer:
+                self._consumer.close(autocommit=False, timeout_ms=1000)
+        finally:
+            if self._client:
+                self._client.close()
+
+    def _poll(self, timeout_ms: int) -> None:
+        for partition, records in self._consumer.poll(timeout_ms).items():
+            self._fetched_at = time.monotonic()
+            tenure = self._tenures.current.get(partition)
+            self._fetched.extend((bytes(r.value or b""), _Position(partition, tenure, r.offset + 1)) for r in records)
+        self._polled_at = time.monotonic()
+        wait_ms = int(1000 * gather_s(sum(len(record) for record, _ in self._fetched)))
+        is_idle = self._polled_at - self._fetched_at > IDLE_AFTER_S
+        # The consumer has no public way to change these once it runs.
+        self._consumer._fetcher.config.update(
+            IDLE_FETCH if is_idle else {"fetch_max_wait_ms": wait_ms, "fetch_min_bytes": ENOUGH_BYTES}
+        )
+        self._commit()
+
+    def _stay_in_group(self) -> None:
+        if time.monotonic() - self._polled_at > 0.9:
+            self._consumer.pause(*self._consumer.assignment())
+            self._poll(100)
+            self._fetched = deque(item for item in self._fetched if self._tenures.holds(item[1]))
+
+    def _next_delivery(self) -> Delivery | None:
+        if not self._fetched:
+            self._consumer.resume(*self._consumer.paused())
+            self._poll(1000)
+        records: list[bytes] = []
+        positions: dict[TopicPartition, _Position] = {}
+        size = 0
+        while self._fetched and (not records or size + len(self._fetched[0][0]) <= MAX_DELIVERY_BYTES):
+            record, position = self._fetched.popleft()
+            records.append(record)
+            positions[position.partition] = position
+            size += len(record)
+        return Delivery(records, partial(self._call, partial(self._acknowledge, positions))) if records else None
+
+    def _acknowledge(self, positions: dict[TopicPartition, _Position]) -> None:
+        self._uncommitted |= positions
+        self._commit()
+
+    def _commit(self) -> None:
+        """What a rebalance refuses is committed after it, if the partition is still this member's."""
+        offsets = {
+            partition: OffsetAndMetadata(position.offset, "", -1)
+            for partition, position in self._uncommitted.items()
+            if self._tenures.holds(position)
+        }
+        with suppress(
+            errors.CommitFailedError,
+            errors.RebalanceInProgressError,
+            errors.UnknownMemberIdError,
+            errors.IllegalGenerationError,
+        ):
+            if offsets:
+                self._consumer.commit(offsets, timeout_ms=COMMIT_TIMEOUT_MS)
+            self._uncommitted.clear()

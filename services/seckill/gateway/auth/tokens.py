@@ -1,0 +1,146 @@
+"""Buyer tokens. joserfc reads and checks the header, picks what may verify it, and checks the signature.
+
+All of a shop's tokens share a few headers, so the first two steps are remembered. That, and typed claims in place of
+a dictionary, make a check a third of the price of `jwt.decode`.
+"""
+
+from contextlib import suppress
+from functools import lru_cache, partial
+from time import time
+
+import msgspec
+from joserfc import jwa, jwk, jws
+from joserfc.errors import JoseError
+from pybase64 import b64decode
+
+from seckill.gateway.auth.jwks import KeySource
+from seckill.gateway.http.requests import Request
+from seckill.runtime.settings import BadSetting, Settings
+from seckill.sale.ids import MAX_BUYER_LENGTH, is_buyer
+from seckill.sale.refusals import Code, Refusal
+
+MIN_SECRET_BYTES = 32
+MAX_HEADER_BYTES = 4096
+EARLY_S = 60
+"""How far the issuer's clock may be ahead."""
+_PUBLIC_KEY_ALGORITHMS = ("RS256", "ES256", "EdDSA", "Ed25519")
+
+Verifiers = tuple[jwa.JWSAlgModel, list[jwk.Key]]
+
+
+class Claims(msgspec.Struct, gc=False):
+    sub: str
+    aud: str | tuple[str, ...]
+    exp: float
+    nbf: float = 0
+    iss: str = ""
+    event: str | None = None
+
+
+_decode_segment = partial(b64decode, altchars=b"-_", ignorechars=b"", padded=False, canonical=True)
+_decode_claims = msgspec.json.Decoder(Claims).decode
+
+
+class BadToken(Refusal):
+    def __init__(self, detail: str) -> None:
+        super().__init__(Code.UNAUTHENTICATED, detail)
+
+
+class UnknownKey(BadToken):
+    """The provider may have published the key since the last fetch."""
+
+
+def bearer_token(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if not token or scheme.lower() != "bearer":
+        raise BadToken("Send the header 'Authorization: Bearer TOKEN'.")
+    return str(token.lstrip())
+
+
+class BuyerTokens:
+    def __init__(self, settings: Settings) -> None:
+        self._audience, self._issuer = settings.buyer_audience, settings.buyer_issuer
+        self._secrets: list[jwk.Key] = []
+        for field in ("buyer_secret", "buyer_secret_previous"):
+            if secret := getattr(settings, field).get_secret_value().encode():
+                if len(secret) < MIN_SECRET_BYTES:
+                    raise BadSetting(f"SECKILL_{field.upper()} needs at least {MIN_SECRET_BYTES} bytes.")
+                self._secrets.append(jwk.OctKey.import_key(secret))
+        self.jwks = None
+        if url := settings.buyer_jwks_url:
+            if not url.startswith(("https://", "http://")):
+                raise BadSetting("SECKILL_BUYER_JWKS_URL must start with https:// or http://.")
+            if not self._issuer:
+                raise BadSetting("Set SECKILL_BUYER_ISSUER: a provider's keys may also sign for its other tenants.")
+            self.jwks = KeySource(url, settings.buyer_jwks_refresh_s, self.use_public_keys)
+        elif not self._secrets:
+            raise BadSetting("Set SECKILL_BUYER_SECRET or SECKILL_BUYER_JWKS_URL.")
+        self._algorithms = (("HS256",) if self._secrets else ()) + (_PUBLIC_KEY_ALGORITHMS if url else ())
+        self._registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
+        self._registry.max_header_length = MAX_HEADER_BYTES
+        self.use_public_keys([])
+
+    def use_public_keys(self, keys: list[jwk.Key]) -> None:
+        self._verifiers = lru_cache(maxsize=256)(partial(self._choose_verifiers, keys))
+
+    def verify(self, token: str, event: str) -> Claims:
+        """Never waits, so either thread may call it."""
+        try:
+            header, payload, encoded_signature = token.encode().split(b".")
+            algorithm, keys = self._verifiers(header)
+            signed, signature = b"%b.%b" % (header, payload), _decode_segment(encoded_signature)
+            for key in keys:
+                if algorithm.verify(signed, signature, key):
+                    break
+            else:
+                raise BadToken("The token's signature is wrong.")
+            claims = _decode_claims(_decode_segment(payload))
+        except msgspec.ValidationError as error:
+            raise BadToken(f"The token's claims are not valid: {error}.") from error
+        except (JoseError, ValueError, TypeError, AttributeError, msgspec.DecodeError, RecursionError) as error:
+            raise BadToken("The token is not a valid JWT.") from error
+        now = time()
+        if now >= claims.exp:
+            raise BadToken("The token has expired.")
+        if now + EARLY_S < claims.nbf:
+            raise BadToken("The token is not valid yet.")
+        if claims.aud != self._audience and (isinstance(claims.aud, str) or self._audience not in claims.aud):
+            raise BadToken(f"The token's aud is not {self._audience!r}.")
+        if keys is not self._secrets and claims.iss != self._issuer:
+            raise BadToken("The token's iss is not the shop's identity provider.")
+        if not is_buyer(claims.sub):
+            raise BadToken(f"The token's sub must have 1 to {MAX_BUYER_LENGTH} characters, none of them NUL.")
+        if claims.event is not None and claims.event != event:
+            raise BadToken("The token is for another event.")
+        return claims
+
+    async def verify_with_new_keys(self, token: str, event: str) -> Claims:
+        with suppress(UnknownKey):
+            return self.verify(token, event)
+        if self.jwks:
+            await self.jwks.refresh()
+        return self.verify(token, event)
+
+    async def buyer_of(self, request: Request) -> str:
+        return (await self.verify_with_new_keys(bearer_token(request), request.params["event"])).sub
+
+    def _choose_verifiers(self, public_keys: list[jwk.Key], segment: bytes) -> Verifiers:
+        header = jws.extract_compact(segment + b"..", registry=self._registry).headers()
+        self._registry.check_header(header)
+        if header["alg"] not in self._algorithms:
+            raise BadToken(f"The token must be signed with {' or '.join(self._algorithms)}.")
+        if "crit" in header or "b64" in header:
+            raise BadToken("The token's header asks for an extension.")
+        # By name, as `get_alg` warns on each use that newer tokens say Ed25519 instead of EdDSA.
+        algorithm = self._registry.algorithms[header["alg"]]
+        if algorithm.name == "HS256":
+            return algorithm, self._secrets
+        fitting = []
+        for key in public_keys:
+            if header.get("kid", key.kid) == key.kid:
+                with suppress(JoseError):
+                    algorithm.check_key(key)
+                    fitting.append(key)
+        if not fitting:
+            raise UnknownKey("The token's key is not among those of the shop's identity provider.")
+        return algorithm, fitting

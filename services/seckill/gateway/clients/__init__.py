@@ -1,0 +1,1 @@
+"""The gateway's calls to the services, with their batches and caches."""

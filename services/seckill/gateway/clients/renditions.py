@@ -1,0 +1,108 @@
+"""Renditions as ready-made answers in the gateway's memory, bounded by their bytes.
+
+An entry is fresh for a second. After that the image service is asked only whether its version is still the published
+one, and if it cannot say, the entry is served on, marked so that no cache keeps it.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from prometheus_client import Counter
+
+from seckill.gateway.clients.microcache import MicroCache
+from seckill.gateway.http.etags import Validated
+from seckill.gateway.http.responses import refused
+from seckill.runtime.rpc.client import Downstream
+from seckill.runtime.settings.image import GATEWAY_FRESH_S
+from seckill.sale.refusals import Refusal, Unavailable
+from seckill.v1.image_pb2 import (
+    IMAGE_FORMAT_JPEG,
+    IMAGE_FORMAT_PNG,
+    IMAGE_FORMAT_WEBP,
+    GetRenditionRequest,
+    ImageFormat,
+)
+from seckill.v1.image_pb2_grpc import ImageServiceStub
+
+RENDER_DEADLINE_S = 20
+REVALIDATION_DEADLINE_S = 1
+ENTRY_OVERHEAD_BYTES = 2048
+MAX_LOADING = 1000
+SUBTYPES = {IMAGE_FORMAT_WEBP: "webp", IMAGE_FORMAT_JPEG: "jpeg", IMAGE_FORMAT_PNG: "png"}
+
+LOADS = Counter("seckill_image_cache_loads", "Times that a gateway asked for a rendition, by result.", ["result"])
+
+_weight = re.compile(r";\s*q=([01](?:\.\d*)?)").search
+
+
+class Wanted(NamedTuple):
+    image: str
+    preset: str
+    version: str
+    """Empty for the published one."""
+    format: ImageFormat.ValueType
+
+
+@lru_cache(maxsize=256)
+def choose_format(accept: str) -> ImageFormat.ValueType:
+    """The client's favourite. Of equals, the smallest that it names; if it names none, JPEG, which all can show."""
+    weights = {
+        part.partition(";")[0].strip(): float(found[1]) if (found := _weight(part)) else 1.0
+        for part in accept.lower().split(",")
+    }
+    unnamed = weights.get("image/*", weights.get("*/*", 0.0))
+
+    def rank(image_format: ImageFormat.ValueType) -> tuple[float, int]:
+        weight = weights.get(f"image/{SUBTYPES[image_format]}")
+        if weight is None:
+            return unnamed, int(image_format == IMAGE_FORMAT_JPEG)
+        return weight, 2 if weight else -1
+
+    return max(SUBTYPES, key=rank)
+
+
+class Renditions:
+    def __init__(self, images: Downstream, max_bytes: int) -> None:
+        self._images, self._stub = images, ImageServiceStub(images.channel)
+        self.cache = MicroCache(
+            self._load,
+            ttl_s=GATEWAY_FRESH_S,
+            max_size=max_bytes,
+            size_of=lambda entry: len(entry.whole.body) + ENTRY_OVERHEAD_BYTES,
+            max_loading=MAX_LOADING,
+        )
+
+    def forget(self, image: str, preset: str) -> None:
+        for image_format in SUBTYPES:
+            self.cache.forget(Wanted(image, preset, "", image_format))
+
+    async def _load(self, wanted: Wanted) -> Validated:
+        held = self.cache.peek(wanted, stale=True)
+        known, body = (held.tag.partition("-")[0], held.whole.body) if held else ("", b"")
+        try:
+            found = await self._images.call(
+                self._stub.GetRendition,
+                GetRenditionRequest(**wanted._asdict(), known_version=known),
+                timeout_s=REVALIDATION_DEADLINE_S if known else RENDER_DEADLINE_S,
+            )
+        except Unavailable:
+            if not known:
+                raise
+            LOADS.labels("stale").inc()
+            return _entry(wanted, known, body, "no-cache")
+        except Refusal as refusal:
+            LOADS.labels("refused").inc()
+            return Validated(refused(refusal))
+        LOADS.labels("fetched" if found.data else "unchanged").inc()
+        lifetime = "max-age=31536000, immutable" if wanted.version else "max-age=60, stale-if-error=86400"
+        return _entry(wanted, found.version, found.data or body, f"public, {lifetime}")
+
+
+def _entry(wanted: Wanted, version: str, body: bytes, cache_control: str) -> Validated:
+    subtype = SUBTYPES[wanted.format]
+    headers = (
+        ("content-type", f"image/{subtype}"),
+        ("content-location", f"/v1/images/{wanted.image}/{wanted.preset}/{version}"),
+    )
+    return Validated.of(body, f"{version}-{subtype}", headers, (("cache-control", cache_control), ("vary", "accept")))

@@ -1,0 +1,1 @@
+"""The HTTP server and its router. Nothing here knows a route."""

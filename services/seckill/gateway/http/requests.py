@@ -1,0 +1,132 @@
+"""One HTTP request, from its headers to its answer. Making and answering one is on the path of every purchase."""
+
+import asyncio
+import logging
+import re
+import time
+from bisect import bisect_left
+from time import monotonic
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from granian.rsgi import HTTPProtocol, Scope
+from opentelemetry.trace import SpanKind
+
+from seckill.gateway.http.bodies import Reading
+from seckill.gateway.http.metrics import BOUNDS_S, tallies
+from seckill.gateway.http.responses import Headers, Response
+from seckill.runtime.telemetry import conventions
+from seckill.runtime.telemetry.traces import budget, new_trace_id, record_span
+from seckill.sale.ids import is_trace_id
+from seckill.sale.refusals import Code, Refusal
+
+log = logging.getLogger(__name__)
+Shape = TypeVar("Shape")
+
+MAX_JSON_BYTES = 4096
+
+_traceparent = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
+
+
+class Endpoint:
+    """A method and a route, as metrics and traces name them."""
+
+    def __init__(self, api: str, method: str, route: str) -> None:
+        self.method, self.route = method, route
+        self.tally = tallies[api, method, route]
+
+
+class Request:
+    __slots__ = ("cors", "endpoint", "headers", "params", "parent_id", "protocol", "scope", "started", "trace_id")
+
+    def __init__(self, protocol: HTTPProtocol, scope: Scope, endpoint: Endpoint, params: dict[str, str]) -> None:
+        self.protocol, self.scope, self.endpoint = protocol, scope, endpoint
+        self.params = params
+        """The path's {parts}, decoded. Requests for one path share it: do not change it."""
+        self.headers = headers = scope.headers
+        """Names are in lower case. A value that is not ASCII reads as missing."""
+        self.started = monotonic()
+        self.cors: Headers = ()
+        self.parent_id = ""
+        if (offered := headers.get("traceparent")) and (parent := _traceparent.fullmatch(offered)):
+            self.trace_id, self.parent_id = parent.group(1, 2)
+        elif (offered := headers.get("x-trace-id")) and is_trace_id(offered := offered.lower().replace("-", "")):
+            self.trace_id = offered
+        else:
+            self.trace_id = new_trace_id()
+
+    def query(self, shape: type[Shape]) -> Shape:
+        """The query string, as a msgspec.Struct."""
+        try:
+            fields = parse_qsl(self.scope.query_string, keep_blank_values=True, errors="strict", max_num_fields=50)
+            if len(named := dict(fields)) < len(fields):
+                raise ValueError("A parameter appears twice")
+            return msgspec.convert(named, shape, strict=False)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise Refusal(Code.BAD_REQUEST, f"The query is not valid: {error}.") from error
+
+    async def body(self, limit: int) -> bytes:
+        loop = asyncio.get_running_loop()
+        read: asyncio.Future[bytes | Refusal] = loop.create_future()
+
+        def done(result: bytes | Refusal) -> None:
+            loop.call_soon_threadsafe(read.set_result, result)
+
+        Reading(self.protocol, self.headers, limit, done)
+        if isinstance(result := await asyncio.shield(read), Refusal):
+            raise result
+        return result
+
+    async def json(self, shape: type[Shape], limit: int = MAX_JSON_BYTES) -> Shape:
+        """An empty body reads as {}."""
+        return parse_json(await self.body(limit), shape)
+
+    def send(self, response: Response, span_id: str | None = None) -> None:
+        """Answers, from either thread.
+
+        The server's span is recorded if there is a `span_id`. None leaves that to the budget, now that the outcome
+        is known; the empty string says that the request has been passed over.
+        """
+        status = response.status
+        self.protocol.write_bytes(status, [*response.headers, ("x-trace-id", self.trace_id), *self.cors], response.body)
+        self.protocol.close()  # lets go of an unread body, for which the connection would wait without a timeout
+        self.account(status, response.code, span_id)
+
+    def account(self, status: int, code: str, span_id: str | None) -> None:
+        seconds = monotonic() - self.started
+        tally, bucket = self.endpoint.tally, bisect_left(BOUNDS_S, seconds)
+        tally.codes[code] += 1
+        tally.buckets[bucket] += 1
+        tally.seconds += seconds
+        if span_id or (span_id is None and budget.per_second and budget.take(refusal=status < 500)):
+            tally.keep_exemplar(bucket, seconds, self.trace_id)
+            self._record_span(status, code, seconds, span_id or "")
+
+    def log(self, status: int, span_id: str) -> None:
+        ids = {"trace_id": self.trace_id, "span_id": span_id}
+        log.info("%s %s answered %d", self.endpoint.method, self.scope.path, status, extra=ids)
+
+    def _record_span(self, status: int, code: str, seconds: float, span_id: str) -> None:
+        method, route, end_ns = self.endpoint.method, self.endpoint.route, time.time_ns()
+        record_span(
+            f"{method} {route}".strip(),
+            trace_id=self.trace_id,
+            parent_id=self.parent_id,
+            span_id=span_id,
+            start_ns=end_ns - int(seconds * 1e9),
+            end_ns=end_ns,
+            kind=SpanKind.SERVER,
+            attributes={
+                **conventions.http_server(method, route, self.scope.scheme, self.scope.path[:512], status),
+                conventions.CODE: code,
+            },
+            error=code if status >= 500 else "",
+        )
+
+
+def parse_json(body: bytes | str, shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.json.decode(body or b"{}", type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refusal(Code.BAD_REQUEST, f"The body is not valid: {error}.") from error

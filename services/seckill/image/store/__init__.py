@@ -1,0 +1,1 @@
+"""Originals and renditions in a folder or a bucket."""

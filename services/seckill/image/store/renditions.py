@@ -1,0 +1,73 @@
+"""Finds a rendition, or renders it once: requests share one flight in a process, and processes share one lock.
+
+The lock only saves work. A rendition's path determines its content, so two renders of it do no harm, and while Redis
+is down each replica renders for itself.
+"""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, suppress
+
+from redis.asyncio import Redis
+
+from seckill.image.render.pictures import Picture, is_enough_for
+from seckill.image.render.renderer import Renderer
+from seckill.image.store.editions import Editions
+from seckill.image.store.locks import LOCK_TTL_S, MAX_WAIT_S, POLL_S
+from seckill.image.store.storage import Storage
+from seckill.image.versions import Rendition, source_digest
+from seckill.runtime.concurrency.single_flight import SingleFlight
+from seckill.runtime.stores.lock import LockTaken, hold_lock
+from seckill.sale.refusals import Unavailable
+
+
+class Renditions:
+    def __init__(self, storage: Storage, redis: Redis, editions: Editions, renderer: Renderer, max_bytes: int) -> None:
+        self._storage, self._redis, self._editions, self._renderer = storage, redis, editions, renderer
+        self._max_bytes = max_bytes
+        self._flights: SingleFlight[Rendition, bytes] = SingleFlight()
+
+    async def get(self, rendition: Rendition) -> bytes:
+        return await self._flights.share(rendition, lambda: self._find_or_render(rendition))
+
+    async def ensure(self, rendition: Rendition) -> None:
+        if not await self._storage.exists(rendition.path):
+            await self.get(rendition)
+
+    async def _find_or_render(self, rendition: Rendition) -> bytes:
+        deadline = time.monotonic() + MAX_WAIT_S
+        # An empty file, as a power cut can leave in a folder, counts as missing.
+        while not (data := await self._storage.read(rendition.path)):
+            if time.monotonic() > deadline:
+                raise Unavailable(f"Another replica has been rendering {rendition.path} for over {MAX_WAIT_S} s.")
+            with suppress(LockTaken):
+                return await self._render(rendition)
+            await asyncio.sleep(POLL_S)
+        return data
+
+    async def _render(self, rendition: Rendition) -> bytes:
+        key = self._editions.key(rendition.image, f"render:{rendition.version}.{rendition.extension}")
+        async with self._renderer.slot(), AsyncExitStack() as held:
+            with suppress(Unavailable), self._editions.redis_breaker:
+                await held.enter_async_context(hold_lock(self._redis, key, ttl_s=LOCK_TTL_S))
+            if data := await self._storage.read(rendition.path):  # the last holder has just written it
+                return data
+            data = await self._renderer.render(await self._picture_for(rendition), rendition)
+            await self._storage.write(rendition.path, data)
+            return data
+
+    async def _picture_for(self, rendition: Rendition) -> Picture:
+        image, source, preset = rendition.image, rendition.source, rendition.preset
+        if is_enough_for(preset) and (data := await self._storage.read(f"reduced/{image}/{source}")):
+            reduced = await self._renderer.open(data)
+            if is_enough_for(preset, reduced.width, reduced.height):
+                return reduced
+        return await self._renderer.open(await self._read_source(image, source))
+
+    async def _read_source(self, image: str, source: str) -> bytes:
+        if data := await self._storage.read(f"sources/{image}/{source}"):
+            return data
+        original = await self._storage.read_stamped(f"originals/{image}", max_bytes=self._max_bytes)
+        if original and source_digest(original[0]) == source:
+            return original[0]
+        raise Unavailable(f"sources/{image}/{source} is missing from the image store. Refresh the image.")

@@ -1,0 +1,1 @@
+"""The gate: each event's keys in Redis, which alone grant units."""

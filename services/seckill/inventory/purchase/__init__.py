@@ -1,0 +1,1 @@
+"""From a batch of attempts to winners that the broker holds."""

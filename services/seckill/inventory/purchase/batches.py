@@ -1,0 +1,202 @@
+"""The purchase path: requests that arrive together share one script call, one record and one settlement."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from prometheus_client import Histogram
+
+from seckill.inventory.gate.client import MAX_BATCH, Gate, GateClosed
+from seckill.inventory.gate.shapes import AttemptDetails, Batch, Decision, Winners, order_of
+from seckill.inventory.purchase.outbox import Outbox
+from seckill.inventory.purchase.spans import SampledPurchase
+from seckill.runtime.concurrency.batching import Batcher
+from seckill.runtime.telemetry.traces import budget, new_trace_id
+from seckill.sale import ids
+from seckill.sale.orders import price_of
+from seckill.sale.refusals import Code, Refusal, Unavailable
+from seckill.v1 import inventory_pb2 as pb
+
+BATCH_SIZE = Histogram(
+    "seckill_batch_attempts", "Attempts decided by one script call.", buckets=(1, 4, 16, 64, 256, 1024)
+)
+
+_MAX_UINT32 = 2**32 - 1
+
+
+def _fault(buyer: str, key: str, quantity: int) -> str:
+    if not ids.is_buyer(buyer):
+        return f"The buyer needs 1 to {ids.MAX_BUYER_LENGTH} characters, none NUL."
+    if not 0 < len(key) <= ids.MAX_KEY_LENGTH:
+        return f"The key needs 1 to {ids.MAX_KEY_LENGTH} characters."
+    if not 0 < quantity <= ids.MAX_QUANTITY:
+        return f"The quantity must be from 1 to {ids.MAX_QUANTITY}."
+    return ""
+
+
+@dataclass
+class _Share:
+    """One request's part of a batch: its valid attempts, from `start` up to `end`."""
+
+    request: pb.PurchaseRequest
+    start: int
+    end: int = 0
+    faults: dict[int, str] = field(default_factory=dict)
+
+    def places(self) -> Sequence[int]:
+        """Where in the request each valid attempt stands."""
+        everything = range(len(self.request.attempts))
+        return [place for place in everything if place not in self.faults] if self.faults else everything
+
+
+class Purchases:
+    def __init__(self, gate: Gate, outbox: Outbox, on_closed: Callable[[str], Awaitable[bool]]) -> None:
+        """`on_closed` hears of an event whose gate is closed, and says whether there may be such an event."""
+        self._gate, self._outbox, self._on_closed = gate, outbox, on_closed
+        self._requests: Batcher[str, pb.PurchaseRequest, pb.PurchaseResponse] = Batcher(self._serve, max_waiting=4000)
+
+    async def purchase(self, request: pb.PurchaseRequest) -> pb.PurchaseResponse:
+        count = len(request.attempts)
+        if count > MAX_BATCH:
+            raise Refusal(Code.TOO_LARGE, f"A request takes at most {MAX_BATCH} attempts.")
+        if not ids.is_event_name(request.event):
+            return pb.PurchaseResponse(outcomes=[pb.OUTCOME_NOT_FOUND] * count, order_ids=[""] * count)
+        try:
+            return await self._requests.submit(request.event, request)
+        except Unavailable as error:
+            return pb.PurchaseResponse(
+                outcomes=[pb.OUTCOME_UNAVAILABLE] * count, order_ids=[""] * count, problem=error.detail
+            )
+
+    async def _serve(self, event: str, requests: list[pb.PurchaseRequest]) -> list[pb.PurchaseResponse]:
+        responses: list[pb.PurchaseResponse] = []
+        first = size = 0
+        for place, request in enumerate(requests):
+            if size + len(request.attempts) > MAX_BATCH:
+                responses += await self._decide(event, requests[first:place])
+                first, size = place, 0
+            size += len(request.attempts)
+        return responses + await self._decide(event, requests[first:])
+
+    async def _decide(self, event: str, requests: list[pb.PurchaseRequest]) -> list[pb.PurchaseResponse]:
+        began_ns, problem = time.time_ns(), self._outbox.problem(event)
+        batch = Batch([], [], [], [], not problem, any(request.HasField("known_keys") for request in requests))
+        details = AttemptDetails([], [])
+        shares = [_gather(event, request, batch, details) for request in requests]
+        if not batch.ids:
+            return [_response(share, batch, [], []) for share in shares]
+        BATCH_SIZE.observe(len(batch.ids))
+        try:
+            decision = await self._gate.decide(event, batch, details)
+        except Unavailable as error:
+            unknown = isinstance(error, GateClosed) and not await self._on_closed(event)
+            outcomes = [pb.OUTCOME_NOT_FOUND if unknown else pb.OUTCOME_UNAVAILABLE] * len(batch.ids)
+            return [_response(share, batch, outcomes, [], problem=error.detail) for share in shares]
+
+        winners, decided_ns = decision.grant.winners, time.time_ns()
+        sampled = {i: SampledPurchase(details.trace_ids[i]) for i in winners[: budget.take(len(winners))]}
+        failure = await self._make_final(event, Winners(decision.grant, batch, details), decision, sampled)
+        for i, purchase in sampled.items():
+            purchase.record(event, batch.ids[i], len(batch.ids), (began_ns, decided_ns, time.time_ns()), failure)
+
+        notes = [*decision.notes, *sampled.items()]
+        problem = failure or problem
+        if pb.OUTCOME_UNAVAILABLE in decision.outcomes:
+            self._outbox.recover(event)  # a replica that has never reached the ledger has no keeper to do it
+            problem = problem or "Earlier winners have not reached the broker yet."
+        responses = []
+        for share in shares:
+            response = _response(share, batch, decision.outcomes, notes, problem=problem)
+            if winners:
+                response.accepted_ms, response.expires_ms = decision.grant.accepted_ms, decision.grant.expires_ms
+                for sku, text in decision.grant.prices:
+                    if price := price_of(text):
+                        response.prices[sku].CopyFrom(price)
+            if decision.leased and not failure and share.request.HasField("known_keys"):
+                await self._add_lease(event, decision, share.request.known_keys, response)
+            responses.append(response)
+        return responses
+
+    async def _make_final(
+        self, event: str, winners: Winners, decision: Decision, sampled: dict[int, SampledPurchase]
+    ) -> str:
+        """If it fails, it returns the cause and withdraws every answer that rests on these winners."""
+        grant, replicated = decision.grant, decision.replicated
+        try:
+            if grant.winners:
+                span_ids = {winners.batch.ids[i]: purchase.publish_id for i, purchase in sampled.items()}
+                await self._outbox.deliver(event, winners, replicated=replicated, span_ids=span_ids)
+            for earlier in {number for _, number in decision.awaited} - {grant.batch}:
+                await self._outbox.relay(event, grant.epoch, earlier, replicated=replicated)
+        except Refusal as error:
+            if isinstance(error, GateClosed):
+                await self._on_closed(event)
+            unsure = [i for i, outcome in enumerate(decision.outcomes) if outcome == pb.OUTCOME_SOLD_OUT]
+            for i in (*grant.winners, *unsure, *(i for i, _ in decision.awaited)):
+                decision.outcomes[i] = pb.OUTCOME_UNAVAILABLE
+            return error.detail
+        return ""
+
+    async def _add_lease(
+        self, event: str, decision: Decision, known: pb.KeyLogPosition, response: pb.PurchaseResponse
+    ) -> None:
+        epoch = decision.grant.epoch
+        start = known.count if known.epoch == epoch else 0
+        try:
+            key_hashes = await self._gate.key_log(event, epoch, start, decision.orders)
+        except Unavailable:
+            return
+        position = pb.KeyLogPosition(epoch=epoch, count=max(start, decision.orders))
+        response.lease.CopyFrom(
+            pb.SoldOutLease(
+                skus=decision.leased, duration_ms=decision.lease_ms, key_hashes=key_hashes, position=position
+            )
+        )
+
+
+def _gather(event: str, request: pb.PurchaseRequest, batch: Batch, details: AttemptDetails) -> _Share:
+    share = _Share(request, len(batch.ids))
+    for place, attempt in enumerate(request.attempts):
+        buyer, key, quantity, trace_id = attempt.buyer, attempt.key, attempt.quantity, attempt.trace_id
+        if fault := _fault(buyer, key, quantity):
+            share.faults[place] = fault
+            continue
+        batch.ids.append(ids.order_id(event, buyer, key))
+        batch.skus.append(attempt.sku[: ids.MAX_SKU_LENGTH + 1])  # still no item's, if it was too long
+        batch.quantities.append(quantity)
+        batch.event_tokens.append(attempt.event_token)
+        details.buyers.append(buyer)
+        details.trace_ids.append(trace_id if ids.is_trace_id(trace_id) else new_trace_id())
+    share.end = len(batch.ids)
+    return share
+
+
+def _response(
+    share: _Share, batch: Batch, outcomes: Sequence[Any], notes: Sequence[tuple[int, Any]], *, problem: str = ""
+) -> pb.PurchaseResponse:
+    own, order_ids = list(outcomes[share.start : share.end]), batch.ids[share.start : share.end]
+    for place in share.faults:
+        own.insert(place, pb.OUTCOME_BAD_REQUEST)
+        order_ids.insert(place, "")
+    response = pb.PurchaseResponse(outcomes=own, order_ids=order_ids, problem=problem)
+    remark, places = response.details.add, share.places()
+    for place, fault in share.faults.items():
+        remark(index=place, detail=fault)
+    for i, note in notes:
+        if not share.start <= i < share.end:
+            continue
+        place, outcome = places[i - share.start], outcomes[i]
+        if isinstance(note, SampledPurchase):
+            remark(index=place, caller_span_id=note.caller_id)
+        elif outcome == pb.OUTCOME_REPEATED:
+            order = order_of(share.request.event, batch.ids[i], note)
+            order.buyer = share.request.attempts[place].buyer
+            remark(index=place, order=order)
+        elif outcome == pb.OUTCOME_LIMIT_REACHED:
+            remark(index=place, order_id=note)
+        elif outcome == pb.OUTCOME_SOLD_OUT:
+            remark(index=place, detail=f"Only {note} left.")
+        elif outcome != pb.OUTCOME_UNAVAILABLE:
+            remark(index=place, retry_after_ms=min(note, _MAX_UINT32))
+    return response

@@ -1,0 +1,90 @@
+"""Making a win final: publish it, confirm the epoch where a primary can be deposed, then settle the outbox's entry."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+
+from seckill.broker.interface import Broker
+from seckill.inventory.gate.client import Gate, GateClosed
+from seckill.inventory.gate.shapes import Winners
+from seckill.inventory.ledger import Ledger
+from seckill.runtime.concurrency.breaker import Breaker
+from seckill.runtime.process import Process
+from seckill.runtime.stores.redis import is_replicated
+from seckill.sale.refusals import Refusal
+from seckill.v1.queue_pb2 import OrderRecord
+
+# With the longest buyers and SKUs, this many stay under the megabyte that Kafka takes by default.
+MAX_RECORD_ORDERS = 500
+RECOVERY_PAUSE_S = 0.2
+
+
+def _record(event: str, winners: Winners, places: list[int], span_ids: Mapping[str, str]) -> bytes:
+    grant, batch, details = winners.grant, winners.batch, winners.details
+    record = OrderRecord(event=event, epoch=grant.epoch, accepted_ms=grant.accepted_ms, expires_ms=grant.expires_ms)
+    wanted = {batch.skus[i] for i in places}
+    record.prices.update({sku: price for sku, price in grant.prices if price and sku in wanted})
+    if span_ids:
+        record.span_ids.update(span_ids)
+    add, ids, skus, quantities = record.reservations.add, batch.ids, batch.skus, batch.quantities
+    buyers, trace_ids = details.buyers, details.trace_ids
+    for i in places:
+        add(id=ids[i], buyer=buyers[i], sku=skus[i], quantity=quantities[i], trace_id=trace_ids[i])
+    return record.SerializeToString()
+
+
+class Outbox:
+    def __init__(self, process: Process, gate: Gate, ledger: Ledger, broker: Broker) -> None:
+        self._spawn, self._gate, self._ledger, self._broker = process.spawn, gate, ledger, broker
+        self.always_confirm = is_replicated(process.settings)
+        self._recoveries: dict[str, asyncio.Task[None]] = {}
+        # One for each event, as a missing topic must not stop the others. Buyers never carry its probes.
+        self._breakers: dict[str, Breaker] = {}
+
+    def problem(self, event: str) -> str:
+        """Why the event's winners cannot be published, if they cannot."""
+        breaker = self._breakers.get(event)
+        return breaker.last_error if breaker and breaker.is_open else ""
+
+    def _breaker(self, event: str) -> Breaker:
+        if event not in self._breakers:
+            self._breakers[event] = Breaker(f"broker/{event}", max_run=2)
+        return self._breakers[event]
+
+    async def deliver(self, event: str, winners: Winners, *, replicated: bool, span_ids: Mapping[str, str]) -> None:
+        grant = winners.grant
+        with self._breaker(event):
+            for first in range(0, len(grant.winners), MAX_RECORD_ORDERS):
+                places = grant.winners[first : first + MAX_RECORD_ORDERS]
+                await self._broker.publish(event, _record(event, winners, places, span_ids))
+        # Before settling, or a repeat could hear 202 from a deposed primary for a record that no fence will store.
+        if (replicated or self.always_confirm) and (await self._ledger.head(event)).epoch != grant.epoch:
+            raise GateClosed(f"The gate of {event} is closed: the ledger has begun a later epoch.")
+        await self._gate.settle(event, grant.epoch, grant.batch)
+
+    async def relay(self, event: str, epoch: int, batch: int, *, replicated: bool) -> None:
+        """Delivers an entry that its own replica may have left behind. The ledger skips a second copy."""
+        if winners := await self._gate.unsettled(event, epoch, batch):
+            await self.deliver(event, winners, replicated=replicated, span_ids={})
+
+    def recover(self, event: str) -> None:
+        """Starts relaying the event's stale entries and probing its breaker. It needs no ledger with a single Redis."""
+        if event not in self._recoveries:
+            self._recoveries[event] = self._spawn(self._recover(event))
+
+    async def _recover(self, event: str) -> None:
+        try:
+            with suppress(Refusal):  # the breakers report an outage, and the next purchase or pass tries again
+                status = await self._gate.status(event)
+                for batch in sorted(status.stale):
+                    await self.relay(event, status.epoch, batch, replicated=status.replicated)
+                if self.problem(event):
+                    with self._breaker(event):
+                        await self._broker.backlog(event)
+            await asyncio.sleep(RECOVERY_PAUSE_S)
+        finally:
+            del self._recoveries[event]
+
+    def forget(self, event: str) -> None:
+        if breaker := self._breakers.pop(event, None):
+            breaker.discard()

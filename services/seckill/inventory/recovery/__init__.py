@@ -1,0 +1,1 @@
+"""What keeps a gate true to the ledger: the reconciler, the audit and the fence."""

@@ -1,0 +1,1 @@
+"""The order process's gRPC services."""

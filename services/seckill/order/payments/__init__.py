@@ -1,0 +1,1 @@
+"""What changes a stored order: payments, cancellations, refunds and the end of its hold."""

@@ -1,0 +1,1 @@
+"""Ways to share and bound work within one process: batches, single flight, semaphores and breakers."""

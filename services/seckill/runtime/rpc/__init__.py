@@ -1,0 +1,1 @@
+"""gRPC, with the same rules on every hop: a credential, a deadline, trace context, and refusals as statuses."""

@@ -1,0 +1,1 @@
+"""The clients of Redis and the database, and what the clients of all stores share."""

@@ -1,0 +1,1 @@
+"""Logs, traces and the upkeep of metrics."""

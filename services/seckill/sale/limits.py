@@ -1,0 +1,6 @@
+"""The bounds that two services must agree on."""
+
+MAX_LEASED_ORDERS = 500_000
+"""An event with more orders gets no sold-out leases, as a gateway would have to know every order's key."""
+MAX_BUYERS_PER_LOOKUP = 200
+MAX_CHANGES_PER_CALL = 1000
