@@ -144,8 +144,8 @@ def test_limit_reached_names_a_live_order(backend):
     sale.cancel(dropped)
     sale.apply()
     assert sale.attempt([("a", "3", "shoe", 2)]).details[0].order_id == kept
-    found = backend.inventory.FindOrders(pb.FindOrdersRequest(event=sale.name, buyer="a")).orders
-    assert [order.id for order in found] == [dropped, kept]
+    [found] = backend.inventory.FindBuyersOrders(pb.FindBuyersOrdersRequest(event=sale.name, buyers=["a"])).buyers
+    assert [order.id for order in found.orders] == [dropped, kept]
 
 
 def test_a_lease_carries_only_the_keys_that_the_caller_lacks(backend):

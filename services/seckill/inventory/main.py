@@ -7,9 +7,13 @@ from prometheus_client import REGISTRY
 from seckill.broker import open_broker
 from seckill.inventory.gate.client import Gate
 from seckill.inventory.ledger import Ledger
-from seckill.inventory.purchase.batches import Purchases
+from seckill.inventory.purchase.batches import PurchaseBatcher
 from seckill.inventory.purchase.outbox import Outbox
-from seckill.inventory.sales.registry import POLL_S, Sales
+from seckill.inventory.recovery.fence import Fence
+from seckill.inventory.sales.deletion import Deletion
+from seckill.inventory.sales.metrics import SaleGauges
+from seckill.inventory.sales.registry import POLL_S, Registry
+from seckill.inventory.sales.views import SaleViews
 from seckill.inventory.service import InventoryService
 from seckill.runtime.process import Process
 from seckill.runtime.rpc.client import Downstream
@@ -24,14 +28,16 @@ async def main(process: Process) -> None:
     redis, broker = connect_redis(settings), open_broker(settings)
     order = Downstream("order", settings.order_target, settings)
     gate, ledger = Gate(redis, settings.prefix), Ledger(order)
-    outbox = Outbox(process, gate, ledger, broker)
-    sales = Sales(process, gate, ledger, outbox)
-    service = InventoryService(gate, ledger, sales, Purchases(gate, outbox, sales.gate_closed))
+    outbox, fence = Outbox(process, gate, ledger, broker), Fence(gate, ledger)
+    registry = Registry(process, gate, ledger, fence, outbox)
+    views, deletion = SaleViews(gate, ledger, outbox, registry), Deletion(gate, ledger, fence, registry)
+    gauges, purchases = SaleGauges(registry, views), PurchaseBatcher(gate, outbox, registry.gate_closed)
+    service = InventoryService(gate, ledger, registry, views, deletion, purchases)
 
-    REGISTRY.register(sales)
-    process.every(POLL_S, sales.poll, "Following the ledger")
-    process.every(2, sales.sample, "Sampling the stock")
-    process.every(30, sales.check_eviction_policy, "Reading Redis's eviction policy")
+    REGISTRY.register(gauges)
+    process.every(POLL_S, registry.poll, "Following the ledger")
+    process.every(2, gauges.sample, "Sampling the stock")
+    process.every(30, views.check_eviction_policy, "Reading Redis's eviction policy")
     register = partial(add_InventoryServiceServicer_to_server, service)
     try:
         async with serve_grpc(settings, {"seckill.v1.InventoryService": register}):

@@ -3,13 +3,16 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from seckill.inventory.gate.client import MAX_BATCH, Gate, GateClosed
 from seckill.inventory.ledger import Ledger
-from seckill.inventory.purchase.batches import Purchases
+from seckill.inventory.purchase.batches import PurchaseBatcher
 from seckill.inventory.recovery.audit import audit, audit_without_gate
-from seckill.inventory.sales.registry import Sales
+from seckill.inventory.sales.deletion import Deletion
+from seckill.inventory.sales.registry import Registry
+from seckill.inventory.sales.views import SaleViews
 from seckill.runtime.rpc.server import Context
 from seckill.sale.ids import buyer_hash, is_event_name, is_order_id
 from seckill.sale.limits import MAX_BUYERS_PER_LOOKUP
@@ -24,9 +27,14 @@ log = logging.getLogger(__name__)
 AUDIT_WAITS_FOR_REBUILD_S = 4
 
 
+@dataclass
 class InventoryService(InventoryServiceServicer):
-    def __init__(self, gate: Gate, ledger: Ledger, sales: Sales, purchases: Purchases) -> None:
-        self._gate, self._ledger, self._sales, self._purchases = gate, ledger, sales, purchases
+    _gate: Gate
+    _ledger: Ledger
+    _registry: Registry
+    _views: SaleViews
+    _deletion: Deletion
+    _purchases: PurchaseBatcher
 
     async def PurchaseStream(
         self, request_iterator: AsyncIterator[pb.PurchaseStreamRequest], context: Context
@@ -38,8 +46,7 @@ class InventoryService(InventoryServiceServicer):
         if len(request.ids) > MAX_BATCH:
             raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_BATCH} ids.")
         ids = [id for id in request.ids if is_order_id(id)]
-        by_id, by_buyer = await self._find(request.event, ids, [request.buyer] if request.buyer else [])
-        return pb.FindOrdersResponse(orders=[*by_id, *(order for found in by_buyer for order in found.orders)])
+        return pb.FindOrdersResponse(orders=(await self._find(request.event, ids, []))[0])
 
     async def FindBuyersOrders(
         self, request: pb.FindBuyersOrdersRequest, context: Context
@@ -52,13 +59,13 @@ class InventoryService(InventoryServiceServicer):
         self, event: str, ids: list[str], buyers: Sequence[str]
     ) -> tuple[list[Order], list[pb.BuyersOrders]]:
         hashes = [buyer_hash(event, buyer) for buyer in buyers]
-        return await self._sales.at_gate(event, partial(self._gate.find, event, ids, hashes))
+        return await self._registry.at_gate(event, partial(self._gate.find, event, ids, hashes))
 
     async def GetSale(self, request: pb.GetSaleRequest, context: Context) -> pb.GetSaleResponse:
-        return pb.GetSaleResponse(sale=await self._sales.sale(request.event))
+        return pb.GetSaleResponse(sale=await self._views.one(request.event))
 
     async def ListSales(self, request: pb.ListSalesRequest, context: Context) -> pb.ListSalesResponse:
-        return pb.ListSalesResponse(sales=await self._sales.all_sales())
+        return pb.ListSalesResponse(sales=await self._views.all())
 
     async def Audit(self, request: pb.AuditRequest, context: Context) -> pb.AuditResponse:
         event, thorough = request.event, request.thorough
@@ -71,7 +78,7 @@ class InventoryService(InventoryServiceServicer):
             if (await self._ledger.head(event)).lifecycle == LIFECYCLE_PURGED:
                 return audit_without_gate((await self._ledger.totals(event, recount=thorough, ask_broker=False)).totals)
             try:
-                await asyncio.wait_for(self._sales.put_in_force(event), AUDIT_WAITS_FOR_REBUILD_S)
+                await asyncio.wait_for(self._registry.put_in_force(event), AUDIT_WAITS_FOR_REBUILD_S)
             except TimeoutError:
                 raise Unavailable(closed.detail) from None
         return await compare()
@@ -79,18 +86,18 @@ class InventoryService(InventoryServiceServicer):
     async def ApplyEvent(self, request: pb.ApplyEventRequest, context: Context) -> pb.ApplyEventResponse:
         event = request.event.name
         defined = await self._ledger.define(DefineRequest(name=event, event=request.event))
-        await self._sales.put_in_force(event)
-        return pb.ApplyEventResponse(sale=await self._sales.sale(event), resumed=defined.resumed)
+        await self._registry.put_in_force(event)
+        return pb.ApplyEventResponse(sale=await self._views.one(event), resumed=defined.resumed)
 
     async def HaltEvent(self, request: pb.HaltEventRequest, context: Context) -> pb.HaltEventResponse:
         await self._ledger.define(DefineRequest(name=request.event, halted=request.halted))
         log.warning("The emergency stop of %s is %s", request.event, "set" if request.halted else "lifted")
-        await self._sales.put_in_force(request.event)
-        return pb.HaltEventResponse(sale=await self._sales.sale(request.event))
+        await self._registry.put_in_force(request.event)
+        return pb.HaltEventResponse(sale=await self._views.one(request.event))
 
     async def RetireEvent(self, request: pb.RetireEventRequest, context: Context) -> pb.RetireEventResponse:
-        return pb.RetireEventResponse(definition=await self._sales.retire(request.event))
+        return pb.RetireEventResponse(definition=await self._deletion.retire(request.event))
 
     async def PurgeEvent(self, request: pb.PurgeEventRequest, context: Context) -> pb.PurgeEventResponse:
-        await self._sales.purge(request.event)
+        await self._deletion.purge(request.event)
         return pb.PurgeEventResponse()

@@ -354,10 +354,7 @@ class FindOrdersRequest(_message.Message):
 
     EVENT_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
-    BUYER_FIELD_NUMBER: _builtins.int
     event: _builtins.str
-    buyer: _builtins.str
-    """Instead of ids: this buyer's newest 100 orders."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Up to 2,000. Unknown ids are left out of the response, and the orders come without their buyer."""
@@ -367,11 +364,10 @@ class FindOrdersRequest(_message.Message):
         *,
         event: _builtins.str = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
-        buyer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["buyer", b"buyer", "event", b"event", "ids", b"ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "ids", b"ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -23,8 +23,7 @@ from seckill.order.intake.store import store
 from seckill.order.ledger.events import define, find_event, now_ms
 from seckill.order.ledger.records import QueuedOrder
 from seckill.order.payments.transitions import Command, Payment, apply_commands
-from seckill.order.webhooks import leader as turns
-from seckill.order.webhooks import outbox, sender, tables
+from seckill.order.webhooks import leader, outbox, sender, tables
 from seckill.runtime.process import Process
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.database import Database
@@ -185,9 +184,9 @@ async def test_a_small_sale_does_not_wait_for_the_backlog_of_a_large_one(ledger,
 async def test_a_replica_that_loses_the_database_is_replaced_and_stands_by_afterwards(
     ledger, receiver, gate, monkeypatch
 ):
-    for module in (turns, sender):
-        monkeypatch.setattr(module, "TURN_S", 0.6)
-    monkeypatch.setattr(turns, "BEAT_S", 0.1)
+    for module in (leader, sender):
+        monkeypatch.setattr(module, "TAKEOVER_S", 0.6)
+    monkeypatch.setattr(leader, "BEAT_S", 0.1)
     ledger.live_whole_life(ids := ledger.sell(10))
     receiver.answer = lambda webhook: 200 if webhook.path == "/second" or gate.wait() else 500
     first = ledger.start_replica(receiver, webhook_concurrency=2, webhook_timeout_s=60)

@@ -12,9 +12,9 @@ from seckill.inventory.gate.shapes import (
     AttemptDetails,
     Batch,
     Decision,
+    GateStatus,
+    GateView,
     ItemCounts,
-    Status,
-    View,
     Winners,
     decode,
     encode,
@@ -130,15 +130,15 @@ class Gate:
     async def key_log(self, event: str, epoch: int, start: int, end: int) -> str:
         return str(await self._run("key_log", event, epoch, start, end), "ascii") if end > start else ""
 
-    async def status(self, event: str) -> Status:
-        return decode((await self._run("read", event, 0))[0], type=Status)
+    async def status(self, event: str) -> GateStatus:
+        return decode((await self._run("read", event, 0))[0], type=GateStatus)
 
-    async def view(self, event: str) -> View:
+    async def view(self, event: str) -> GateView:
         status, definition, items = await self._run("read", event, 1)
         counts = {
             sku.decode(): decode(item, type=ItemCounts) for sku, item in zip(items[::2], items[1::2], strict=True)
         }
-        return View(decode(status, type=Status), Definition.FromString(definition), counts)
+        return GateView(decode(status, type=GateStatus), Definition.FromString(definition), counts)
 
     async def find(self, event: str, ids: list[str], buyer_hashes: list[str]) -> tuple[list[Order], list[BuyersOrders]]:
         def orders_of(found: list[Any]) -> list[Order]:

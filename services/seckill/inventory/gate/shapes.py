@@ -57,7 +57,7 @@ class Decision(Struct):
     orders: int
 
 
-class Status(Struct):
+class GateStatus(Struct):
     epoch: int
     revision: int
     transition: int
@@ -79,8 +79,8 @@ class ItemCounts(Struct):
     final: int = 0
 
 
-class View(Struct):
-    status: Status
+class GateView(Struct):
+    status: GateStatus
     definition: Definition
     items: dict[str, ItemCounts]
 

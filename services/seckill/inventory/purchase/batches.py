@@ -25,7 +25,7 @@ BATCH_SIZE = Histogram(
 _MAX_UINT32 = 2**32 - 1
 
 
-def _fault(buyer: str, key: str, quantity: int) -> str:
+def _problem_of(buyer: str, key: str, quantity: int) -> str:
     if not ids.is_buyer(buyer):
         return f"The buyer needs 1 to {ids.MAX_BUYER_LENGTH} characters, none NUL."
     if not 0 < len(key) <= ids.MAX_KEY_LENGTH:
@@ -36,7 +36,7 @@ def _fault(buyer: str, key: str, quantity: int) -> str:
 
 
 @dataclass
-class _Share:
+class _Part:
     """One request's part of a batch: its valid attempts, from `start` up to `end`."""
 
     request: pb.PurchaseRequest
@@ -50,7 +50,7 @@ class _Share:
         return [place for place in everything if place not in self.faults] if self.faults else everything
 
 
-class Purchases:
+class PurchaseBatcher:
     def __init__(self, gate: Gate, outbox: Outbox, on_closed: Callable[[str], Awaitable[bool]]) -> None:
         """`on_closed` hears of an event whose gate is closed, and says whether there may be such an event."""
         self._gate, self._outbox, self._on_closed = gate, outbox, on_closed
@@ -83,16 +83,16 @@ class Purchases:
         began_ns, problem = time.time_ns(), self._outbox.problem(event)
         batch = Batch([], [], [], [], not problem, any(request.HasField("known_keys") for request in requests))
         details = AttemptDetails([], [])
-        shares = [_gather(event, request, batch, details) for request in requests]
+        parts = [_gather(event, request, batch, details) for request in requests]
         if not batch.ids:
-            return [_response(share, batch, [], []) for share in shares]
+            return [_response(part, batch, [], []) for part in parts]
         BATCH_SIZE.observe(len(batch.ids))
         try:
             decision = await self._gate.decide(event, batch, details)
         except Unavailable as error:
             unknown = isinstance(error, GateClosed) and not await self._on_closed(event)
             outcomes = [pb.OUTCOME_NOT_FOUND if unknown else pb.OUTCOME_UNAVAILABLE] * len(batch.ids)
-            return [_response(share, batch, outcomes, [], problem=error.detail) for share in shares]
+            return [_response(part, batch, outcomes, [], problem=error.detail) for part in parts]
 
         winners, decided_ns = decision.grant.winners, time.time_ns()
         sampled = {i: SampledPurchase(details.trace_ids[i]) for i in winners[: budget.take(len(winners))]}
@@ -103,18 +103,18 @@ class Purchases:
         notes = [*decision.notes, *sampled.items()]
         problem = failure or problem
         if pb.OUTCOME_UNAVAILABLE in decision.outcomes:
-            self._outbox.recover(event)  # a replica that has never reached the ledger has no keeper to do it
+            self._outbox.recover(event)  # a replica that has never reached the ledger has no reconciler to do it
             problem = problem or "Earlier winners have not reached the broker yet."
         responses = []
-        for share in shares:
-            response = _response(share, batch, decision.outcomes, notes, problem=problem)
+        for part in parts:
+            response = _response(part, batch, decision.outcomes, notes, problem=problem)
             if winners:
                 response.accepted_ms, response.expires_ms = decision.grant.accepted_ms, decision.grant.expires_ms
                 for sku, text in decision.grant.prices:
                     if price := price_of(text):
                         response.prices[sku].CopyFrom(price)
-            if decision.leased and not failure and share.request.HasField("known_keys"):
-                await self._add_lease(event, decision, share.request.known_keys, response)
+            if decision.leased and not failure and part.request.HasField("known_keys"):
+                await self._add_lease(event, decision, part.request.known_keys, response)
             responses.append(response)
         return responses
 
@@ -155,12 +155,12 @@ class Purchases:
         )
 
 
-def _gather(event: str, request: pb.PurchaseRequest, batch: Batch, details: AttemptDetails) -> _Share:
-    share = _Share(request, len(batch.ids))
+def _gather(event: str, request: pb.PurchaseRequest, batch: Batch, details: AttemptDetails) -> _Part:
+    part = _Part(request, len(batch.ids))
     for place, attempt in enumerate(request.attempts):
         buyer, key, quantity, trace_id = attempt.buyer, attempt.key, attempt.quantity, attempt.trace_id
-        if fault := _fault(buyer, key, quantity):
-            share.faults[place] = fault
+        if fault := _problem_of(buyer, key, quantity):
+            part.faults[place] = fault
             continue
         batch.ids.append(ids.order_id(event, buyer, key))
         batch.skus.append(attempt.sku[: ids.MAX_SKU_LENGTH + 1])  # still no item's, if it was too long
@@ -168,35 +168,35 @@ def _gather(event: str, request: pb.PurchaseRequest, batch: Batch, details: Atte
         batch.event_tokens.append(attempt.event_token)
         details.buyers.append(buyer)
         details.trace_ids.append(trace_id if ids.is_trace_id(trace_id) else new_trace_id())
-    share.end = len(batch.ids)
-    return share
+    part.end = len(batch.ids)
+    return part
 
 
 def _response(
-    share: _Share, batch: Batch, outcomes: Sequence[Any], notes: Sequence[tuple[int, Any]], *, problem: str = ""
+    part: _Part, batch: Batch, outcomes: Sequence[Any], notes: Sequence[tuple[int, Any]], *, problem: str = ""
 ) -> pb.PurchaseResponse:
-    own, order_ids = list(outcomes[share.start : share.end]), batch.ids[share.start : share.end]
-    for place in share.faults:
+    own, order_ids = list(outcomes[part.start : part.end]), batch.ids[part.start : part.end]
+    for place in part.faults:
         own.insert(place, pb.OUTCOME_BAD_REQUEST)
         order_ids.insert(place, "")
     response = pb.PurchaseResponse(outcomes=own, order_ids=order_ids, problem=problem)
-    remark, places = response.details.add, share.places()
-    for place, fault in share.faults.items():
-        remark(index=place, detail=fault)
+    add_detail, places = response.details.add, part.places()
+    for place, fault in part.faults.items():
+        add_detail(index=place, detail=fault)
     for i, note in notes:
-        if not share.start <= i < share.end:
+        if not part.start <= i < part.end:
             continue
-        place, outcome = places[i - share.start], outcomes[i]
+        place, outcome = places[i - part.start], outcomes[i]
         if isinstance(note, SampledPurchase):
-            remark(index=place, caller_span_id=note.caller_id)
+            add_detail(index=place, caller_span_id=note.caller_id)
         elif outcome == pb.OUTCOME_REPEATED:
-            order = order_of(share.request.event, batch.ids[i], note)
-            order.buyer = share.request.attempts[place].buyer
-            remark(index=place, order=order)
+            order = order_of(part.request.event, batch.ids[i], note)
+            order.buyer = part.request.attempts[place].buyer
+            add_detail(index=place, order=order)
         elif outcome == pb.OUTCOME_LIMIT_REACHED:
-            remark(index=place, order_id=note)
+            add_detail(index=place, order_id=note)
         elif outcome == pb.OUTCOME_SOLD_OUT:
-            remark(index=place, detail=f"Only {note} left.")
+            add_detail(index=place, detail=f"Only {note} left.")
         elif outcome != pb.OUTCOME_UNAVAILABLE:
-            remark(index=place, retry_after_ms=min(note, _MAX_UINT32))
+            add_detail(index=place, retry_after_ms=min(note, _MAX_UINT32))
     return response

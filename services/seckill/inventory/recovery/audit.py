@@ -6,7 +6,7 @@ bracket is drift, however busy the sale.
 """
 
 from seckill.inventory.gate.client import Gate, GateClosed
-from seckill.inventory.gate.shapes import ItemCounts, View
+from seckill.inventory.gate.shapes import GateView, ItemCounts
 from seckill.inventory.ledger import Ledger
 from seckill.v1.inventory_pb2 import AuditResponse, ItemAudit
 from seckill.v1.ledger_pb2 import ItemTotals, Totals
@@ -46,7 +46,7 @@ def _line(sku: str, stock: int, left: int, queued: int, stored: ItemTotals) -> I
     )
 
 
-def compare(before: View, totals: Totals, after: View, *, drained: bool) -> AuditResponse:
+def compare(before: GateView, totals: Totals, after: GateView, *, drained: bool) -> AuditResponse:
     stocks = {item.sku: item.stock for item in before.definition.event.items}
     stored_by_sku = {item.sku: item for item in totals.items}
     caught_up = before.status.transition == totals.head.transition

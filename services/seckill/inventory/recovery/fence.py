@@ -3,6 +3,7 @@
 Its steps are safe in any interleaving with other fences, and at any point of a crash. The lock only saves work.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
@@ -22,6 +23,7 @@ from seckill.v1.ledger_pb2 import Totals
 log = logging.getLogger(__name__)
 
 LOCK_TTL_S = 2
+MAX_REBUILDS_AT_ONCE = 4
 
 REBUILDS = Counter("seckill_rebuilds", "Rebuilds of an event's gate, its first load aside.", ["event"])
 DURATION = Histogram("seckill_rebuild_seconds", "How long a rebuild took.", buckets=(0.1, 0.5, 1, 2, 5, 15, 60, 300))
@@ -34,6 +36,7 @@ class FenceBusy(Unavailable):
 class Fence:
     def __init__(self, gate: Gate, ledger: Ledger) -> None:
         self._gate, self._ledger = gate, ledger
+        self.slots = asyncio.Semaphore(MAX_REBUILDS_AT_ONCE)
 
     @asynccontextmanager
     async def lock(self, event: str) -> AsyncIterator[None]:

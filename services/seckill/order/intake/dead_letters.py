@@ -73,7 +73,7 @@ def redrive(connection: Connection, name: str, id: str) -> Order:
         cause = str(error.orig).partition("\n")[0]
         raise Refusal(Code.WRONG_STATE, f"The order still cannot be stored: {cause}") from error
     connection.execute(delete(dead_letters).where(*_is(event, id)))
-    return _apply(connection, name, Command(id, lambda standing: standing, announce="redriven"))
+    return _apply(connection, name, Command(id, lambda status: status, announce="redriven"))
 
 
 def cancel(connection: Connection, name: str, id: str) -> None:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Select, Subquery, Update, bindparam, case, func, insert, select, update
+from sqlalchemy import Connection, Select, Subquery, bindparam, case, func, insert, select
 
 from seckill.order.ledger import bulk
+from seckill.order.ledger.accounts import add_to_accounts
 from seckill.order.ledger.events import AnyRow, find_event, now_ms, update_event
 from seckill.order.ledger.queries import by_id
 from seckill.order.ledger.records import QueuedOrder
-from seckill.order.ledger.schema import ACCOUNTS, bucket_of, holds, items, orders
+from seckill.order.ledger.schema import TAKEN, bucket_of, holds, items, orders
 from seckill.sale.ids import BUYER_HASH_LENGTH, is_order_id
 from seckill.sale.orders import LIVE_STATES, State
 
@@ -22,13 +23,12 @@ CAPPED_TRANSACTIONS_PER_SECOND = 5
 # It looks at this many at least, so as to get quickly past orders that were delivered twice.
 CAPPED_LOOKAHEAD = 100
 
-_TAKEN = items.c.reserved + items.c.paid + items.c.withheld
 _SELECT_IDS = select(orders.c.id)
-_SELECT_GUARDS = select(items.c.sku, items.c.stock_guard - _TAKEN, items.c.limit_guard).where(
+_SELECT_GUARDS = select(items.c.sku, items.c.stock_guard - TAKEN, items.c.limit_guard).where(
     items.c.event_id == bindparam("event"), items.c.sku.in_(bindparam("skus", expanding=True))
 )
 # An item that was removed before a fence has a guard of 0, which refuses its orders with no need for holdings.
-_SELECT_REACH = select(func.sum(_TAKEN), func.min(func.nullif(items.c.limit_guard, 0))).where(
+_SELECT_REACH = select(func.sum(TAKEN), func.min(func.nullif(items.c.limit_guard, 0))).where(
     items.c.event_id == bindparam("event")
 )
 _INSERT_HOLDS = insert(holds).from_select(
@@ -145,18 +145,6 @@ def _check_guards(
             units[sku] += quantity
             of_buyer[buyer], holdings[buyer, sku] = in_all, of_item
     return units, refused
-
-
-def add_to_accounts(connection: Connection, event_id: int, units: dict[str, Counter[str]]) -> None:
-    moved = bulk.rows([(sku, *(counts[account] for account in ACCOUNTS)) for sku, counts in units.items()])
-    statement = _update_accounts(bulk.given(connection, sku=str, **dict.fromkeys(ACCOUNTS, int)))
-    connection.execute(statement, {"event": event_id, **moved})
-
-
-@cache
-def _update_accounts(moved: Subquery) -> Update:
-    added = {account: items.c[account] + moved.c[account] for account in ACCOUNTS}
-    return update(items).where(items.c.event_id == bindparam("event"), items.c.sku == moved.c.sku).values(added)
 
 
 def _insert(

@@ -12,6 +12,7 @@ import msgspec
 from pybase64 import b64encode_as_string
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     ColumnElement,
     Connection,
     Insert,
@@ -38,21 +39,22 @@ Values = list[int] | list[str] | int | str
 def _table(dialect: str, columns: Columns) -> Subquery:
     if dialect == "mysql":
         # Wider than any real column, so that a long value is refused there instead of being cut here.
-        kinds = {int: "BIGINT", str: "VARCHAR(512) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin"}
+        kinds = {int: "BIGINT", bool: "BOOLEAN", str: "VARCHAR(512) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin"}
         fields = ", ".join(f"`{name}` {kinds[kind]} PATH '$[{n}]'" for n, (name, kind) in enumerate(columns))
         document = "CONVERT(FROM_BASE64(:rows) USING utf8mb4)"
         sql = f"SELECT * FROM JSON_TABLE({document}, '$[*]' COLUMNS (place FOR ORDINALITY, {fields})) AS j"
     else:
-        kinds = {int: "bigint", str: "text"}
+        kinds = {int: "bigint", bool: "boolean", str: "text"}
         fields = ", ".join(f'CAST(j ->> {n} AS {kinds[kind]}) AS "{name}"' for n, (name, kind) in enumerate(columns))
         document = "CAST(convert_from(decode(:rows, 'base64'), 'UTF8') AS jsonb)"
         sql = f"SELECT place, {fields} FROM jsonb_array_elements({document}) WITH ORDINALITY AS a (j, place)"
-    typed = [column(name, BigInteger if kind is int else String) for name, kind in (("place", int), *columns)]
+    types: dict[type, Any] = {int: BigInteger, bool: Boolean, str: String}
+    typed = [column(name, types[kind]) for name, kind in (("place", int), *columns)]
     return text(sql).columns(*typed).subquery("given")
 
 
 def given(connection: Connection, **columns: type) -> Subquery:
-    """A table with these int or str columns, and `place`, which counts from 1. Execute with `rows(...)`."""
+    """A table with these int, bool or str columns, and `place`, which counts from 1. Execute with `rows(...)`."""
     return _table(connection.dialect.name, tuple(columns.items()))
 
 

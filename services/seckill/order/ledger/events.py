@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from seckill.order.ledger import bulk
-from seckill.order.ledger.schema import ACCOUNTS, events, items
+from seckill.order.ledger.schema import ACCOUNTS, TAKEN, events, items
 from seckill.sale.ids import MAX_QUANTITY, MAX_SKU_LENGTH, is_event_name
 from seckill.sale.orders import is_amount, is_currency
 from seckill.sale.refusals import Code, Refusal, Unavailable
@@ -134,12 +134,11 @@ def set_guards(connection: Connection, row: AnyRow, event: Event, *, may_fall: b
     if new := [{"event_id": row.id, "sku": sku, **zeros} for sku in wanted if sku not in known]:
         connection.execute(insert(items), new)
     guards = bulk.given(connection, sku=str, stock=int, most=int)
-    taken = items.c.reserved + items.c.paid + items.c.withheld
     connection.execute(
         update(items)
         .where(items.c.event_id == row.id, items.c.sku == guards.c.sku)
         .values(
-            stock_guard=func.greatest(guards.c.stock, taken if may_fall else items.c.stock_guard),
+            stock_guard=func.greatest(guards.c.stock, TAKEN if may_fall else items.c.stock_guard),
             limit_guard=func.greatest(guards.c.most, 0 if may_fall else items.c.limit_guard),
         ),
         bulk.rows([(sku, *wanted.get(sku, (0, 0))) for sku in known.keys() | wanted.keys()]),

@@ -59,6 +59,7 @@ items = Table(
     CheckConstraint("reserved >= 0 AND paid >= 0 AND withheld >= 0", name="released_once"),
     **EXACT_TEXT,
 )
+TAKEN = items.c.reserved + items.c.paid + items.c.withheld
 
 orders = Table(
     "orders",

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sqlalchemy import Connection, insert, literal, select, update
 
-from seckill.order.intake.store import add_to_accounts
 from seckill.order.ledger import bulk
+from seckill.order.ledger.accounts import add_to_accounts
 from seckill.order.ledger.events import AnyRow, find_event, now_ms, update_event
 from seckill.order.ledger.queries import find_orders
 from seckill.order.ledger.schema import bucket_of, changes, orders, payments
@@ -31,7 +32,7 @@ class Command:
     order_id: str
     action: Payment | Callable[[OrderStatus], OrderStatus]
     announce: str = ""
-    """Puts a row of this kind in the feed even if the order's standing stays the same."""
+    """Puts a row of this kind in the feed even if the order's status stays the same."""
     trace: tuple[str, str] = field(default_factory=current_ids)
 
 
@@ -110,7 +111,7 @@ class _Transaction:
         self._units[order.sku][account_of(before.state, before.released)] -= order.quantity
         self._units[order.sku][account_of(after.state, after.released)] += order.quantity
         self._refunds_due += (after.state == State.REFUND_DUE) - (before.state == State.REFUND_DUE)
-        self._changes.append((order.id, kind, int(after.released != before.released), *trace, *_standing_row(order)))
+        self._changes.append((order.id, str(kind), after.released != before.released, *trace, *_status_row(order)))
         return order
 
     def write(self) -> None:
@@ -119,17 +120,9 @@ class _Transaction:
             return
         self._update_orders()
         add_to_accounts(connection, event.id, self._units)
-        given = bulk.given(connection, order_id=str, kind=str, releases=int, trace_id=str, span_id=str, **_STANDING)
-        values = {name: column for name, column in given.c.items() if name != "place"} | {
-            "event_id": literal(event.id),
-            "sequence": given.c.place + event.sequence,
-            "released": given.c.released == 1,
-            "releases": given.c.releases == 1,
-            "updated_ms": literal(self._now_ms),
-        }
-        connection.execute(
-            insert(changes).from_select(list(values), select(*values.values())), bulk.rows(self._changes)
-        )
+        columns: dict[str, Any] = dict(zip(_CHANGE_COLUMNS, map(list, zip(*self._changes, strict=True)), strict=True))
+        numbered = ("sequence", event.sequence)
+        bulk.insert_columns(connection, changes, numbered, event_id=event.id, updated_ms=self._now_ms, **columns)
         if self._new_payments:
             given = bulk.given(connection, bucket=int, order_id=str, reference=str, amount=str, flag=str)
             received = select(*list(given.c)[1:], literal(self._now_ms))
@@ -140,10 +133,10 @@ class _Transaction:
 
     def _update_orders(self) -> None:
         """The version check holds even against a writer that does not take the event's lock."""
-        given = bulk.given(self._connection, bucket=int, id=str, read_version=int, **_STANDING)
-        values = {name: given.c[name] for name in _STANDING} | {"released": given.c.released == 1}
+        given = bulk.given(self._connection, bucket=int, id=str, read_version=int, **_STATUS_COLUMNS)
+        values = {name: given.c[name] for name in _STATUS_COLUMNS}
         rows = [
-            (bucket_of(self._event.id, id), id, version, *_standing_row(self._orders[id]))
+            (bucket_of(self._event.id, id), id, version, *_status_row(self._orders[id]))
             for id, version in self._read_versions.items()
         ]
         statement = (
@@ -158,8 +151,15 @@ class _Transaction:
             raise Unavailable("An order was changed by another writer.")
 
 
-_STANDING: dict[str, type] = {"state": str, "version": int, "released": int, "payment_reference": str, "flags": str}
+_STATUS_COLUMNS: dict[str, type] = {
+    "state": str,
+    "version": int,
+    "released": bool,
+    "payment_reference": str,
+    "flags": str,
+}
+_CHANGE_COLUMNS = ("order_id", "kind", "releases", "trace_id", "span_id", *_STATUS_COLUMNS)
 
 
-def _standing_row(order: Order) -> tuple[int | str, ...]:
-    return _STATES[order.state], order.version, int(order.released), order.payment_reference, " ".join(order.flags)
+def _status_row(order: Order) -> tuple[int | str, ...]:
+    return _STATES[order.state].value, order.version, order.released, order.payment_reference, " ".join(order.flags)

@@ -1,6 +1,6 @@
 """Signed webhooks from the change feed: at least once, and in order for each order.
 
-All of their state is in SQL (outbox.py). One replica at a time sends (turns.py), holding no connection to the
+All of their state is in SQL (outbox.py). One replica at a time sends (leader.py), holding no connection to the
 database while it waits for the receiver (sender.py, receiver.py).
 """
 

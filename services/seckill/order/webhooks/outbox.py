@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 from seckill.order.ledger.events import AnyRow, now_ms
 from seckill.order.ledger.feed import read_changes
 from seckill.order.ledger.schema import events
-from seckill.order.webhooks.leader import Turn
+from seckill.order.webhooks.leader import Leadership
 from seckill.order.webhooks.tables import FRESH, cursors, deliveries
 from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Change, Event
 
@@ -23,34 +23,40 @@ EVENTS_PER_EXCHANGE = 4
 
 
 @dataclass(frozen=True)
-class Delivery:
+class PendingWebhook:
     id: int
     change: Change
     failures: int
 
 
 @dataclass(frozen=True)
-class Outcome:
-    delivery: Delivery
+class AttemptResult:
+    delivery: PendingWebhook
     retry_at_ms: int | None
     """None if it was delivered."""
 
 
 @dataclass(frozen=True)
 class Work:
-    fresh: list[Delivery]
-    retries: list[Delivery]
+    fresh: list[PendingWebhook]
+    retries: list[PendingWebhook]
     took_changes: bool
-    turn_began: bool
+    became_leader: bool
 
 
 def exchange(
-    connection: Connection, turn: Turn, outcomes: Sequence[Outcome], *, skip: Collection[int], fresh: int, retries: int
+    connection: Connection,
+    leadership: Leadership,
+    outcomes: Sequence[AttemptResult],
+    *,
+    skip: Collection[int],
+    fresh: int,
+    retries: int,
 ) -> Work | None:
-    """Stores outcomes, and returns up to so many due deliveries of each kind; None if another replica has the turn."""
-    if not turn.hold(connection):
+    """Stores outcomes, and returns up to so many due deliveries of each kind; None if another replica leads."""
+    if not leadership.hold(connection):
         return None
-    if turn.is_first:
+    if leadership.is_first:
         _skip_finished_sales(connection)
     _settle(connection, outcomes)
     untried = deliveries.c.due_ms == FRESH
@@ -58,11 +64,11 @@ def exchange(
     if took_changes := len(first_attempts) < fresh and _take_changes(connection):
         first_attempts = _due(connection, untried, skip, fresh)
     further_attempts = _due(connection, deliveries.c.due_ms.between(FRESH + 1, now_ms()), skip, retries)
-    return Work(first_attempts, further_attempts, took_changes, turn.is_new)
+    return Work(first_attempts, further_attempts, took_changes, leadership.is_new)
 
 
-def hand_over(connection: Connection, turn: Turn, outcomes: Sequence[Outcome]) -> None:
-    if turn.give_up(connection):
+def hand_over(connection: Connection, leadership: Leadership, outcomes: Sequence[AttemptResult]) -> None:
+    if leadership.give_up(connection):
         _settle(connection, outcomes)
 
 
@@ -86,7 +92,7 @@ def _skip_finished_sales(connection: Connection) -> None:
             _advance(connection, row.id, row.sequence)
 
 
-def _settle(connection: Connection, outcomes: Sequence[Outcome]) -> None:
+def _settle(connection: Connection, outcomes: Sequence[AttemptResult]) -> None:
     """Safe to repeat, since a commit can fail without saying whether it took."""
     if failed := [
         {"row": outcome.delivery.id, "failures": outcome.delivery.failures + 1, "due_ms": outcome.retry_at_ms}
@@ -111,14 +117,18 @@ def _oldest_rows(connection: Connection, changes: Sequence[Change]) -> dict[str,
     return dict(connection.execute(query).all())
 
 
-def _due(connection: Connection, condition: ColumnElement[bool], skip: Collection[int], limit: int) -> list[Delivery]:
+def _due(
+    connection: Connection, condition: ColumnElement[bool], skip: Collection[int], limit: int
+) -> list[PendingWebhook]:
     query = (
         select(deliveries.c.id, deliveries.c.payload, deliveries.c.failures)
         .where(condition, deliveries.c.id.not_in(skip))
         .order_by(deliveries.c.due_ms, deliveries.c.id)
         .limit(limit)
     )
-    return [Delivery(id, Change.FromString(payload), failures) for id, payload, failures in connection.execute(query)]
+    return [
+        PendingWebhook(id, Change.FromString(payload), failures) for id, payload, failures in connection.execute(query)
+    ]
 
 
 def _feeds_with_news(connection: Connection) -> Sequence[AnyRow]:

@@ -14,12 +14,13 @@ from contextlib import suppress
 from prometheus_client import Counter
 
 from seckill.order.webhooks import outbox
-from seckill.order.webhooks.leader import TURN_S, Turn
-from seckill.order.webhooks.outbox import Delivery, Outcome
+from seckill.order.webhooks.leader import TAKEOVER_S, Leadership
+from seckill.order.webhooks.outbox import AttemptResult, PendingWebhook
 from seckill.order.webhooks.receiver import Failure, Receiver
 from seckill.runtime.process import repeat
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.database import Database
+from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def backoff_s(failures: int, *, asked_s: float, cap_s: float) -> float:
 class Lane:
     def __init__(self, connections: int) -> None:
         self.connections = connections
-        self.queue: asyncio.Queue[Delivery] = asyncio.Queue(connections * QUEUED_PER_CONNECTION)
+        self.queue: asyncio.Queue[PendingWebhook] = asyncio.Queue(connections * QUEUED_PER_CONNECTION)
 
     @property
     def room(self) -> int:
@@ -56,13 +57,15 @@ class Sender:
         self._database, self._receiver, self._cap_s = database, receiver, settings.webhook_max_backoff_s
         for_retries = max(1, settings.webhook_concurrency // 4)
         self._fresh, self._retries = Lane(settings.webhook_concurrency - for_retries), Lane(for_retries)
-        self._turn = Turn(secrets.token_hex(16))
+        self._leadership = Leadership(secrets.token_hex(16))
         self._send_until = 0.0
         self._in_hand: set[int] = set()
         """Queued, in flight, or with an outcome that is not yet stored."""
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[AttemptResult] = []
         self._running_low = asyncio.Event()
-        self._quiet_until = 0.0
+        self._failures = FailureLog(
+            log, "A webhook to SECKILL_WEBHOOK_URL failed and will be retried", quiet_s=LOG_EVERY_S
+        )
 
     async def run(self) -> None:
         try:
@@ -72,10 +75,10 @@ class Sender:
                         tasks.create_task(self._work(lane))
                 tasks.create_task(repeat(0, self._step, "Reading the webhook outbox"))
         finally:
-            # Otherwise the next sender waits for the turn to lapse, and repeats the last few webhooks.
+            # Otherwise the next sender waits to take over, and repeats the last few webhooks.
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(FAREWELL_S):
-                    await self._database.transact(outbox.hand_over, self._turn, self._outcomes)
+                    await self._database.transact(outbox.hand_over, self._leadership, self._outcomes)
 
     async def _step(self) -> None:
         with suppress(TimeoutError):
@@ -85,7 +88,7 @@ class Sender:
         settled = {outcome.delivery.id for outcome in outcomes}
         work = await self._database.transact(
             outbox.exchange,
-            self._turn,
+            self._leadership,
             outcomes,
             skip=self._in_hand - settled,
             fresh=self._fresh.room,
@@ -93,12 +96,12 @@ class Sender:
         )
         del self._outcomes[: len(outcomes)]
         self._in_hand -= settled
-        if work is None or work.turn_began:
+        if work is None or work.became_leader:
             self._forget_queued()  # another replica may have sent them, and later changes of their orders
         if work is None:
             self._send_until = 0
             return
-        self._send_until = asked + TURN_S / 2
+        self._send_until = asked + TAKEOVER_S / 2
         for lane, deliveries in ((self._fresh, work.fresh), (self._retries, work.retries)):
             for delivery in deliveries:
                 self._in_hand.add(delivery.id)
@@ -119,21 +122,17 @@ class Sender:
                 continue
             failure = await self._receiver.deliver(delivery.change)
             (FAILED if failure else DELIVERED).inc()
-            self._outcomes.append(Outcome(delivery, self._plan_retry(delivery, failure) if failure else None))
+            if not failure:
+                self._failures.succeeded()
+            self._outcomes.append(AttemptResult(delivery, self._plan_retry(delivery, failure) if failure else None))
             if lane.queue.qsize() <= lane.queue.maxsize // 4:
                 self._running_low.set()
             if failure and failure.receiver_is_down:
                 await asyncio.sleep(min(REST_S, self._cap_s))
 
-    def _plan_retry(self, delivery: Delivery, failure: Failure) -> int:
+    def _plan_retry(self, delivery: PendingWebhook, failure: Failure) -> int:
         wait_s = backoff_s(delivery.failures + 1, asked_s=failure.retry_after_s, cap_s=self._cap_s)
-        if time.monotonic() >= self._quiet_until:
-            self._quiet_until = time.monotonic() + LOG_EVERY_S
-            order = delivery.change.order
-            log.warning(
-                "A webhook to SECKILL_WEBHOOK_URL failed and will be retried in %.0f s: %s",
-                wait_s,
-                failure.reason,
-                extra={"event": order.event, "order": order.id, "failures": delivery.failures + 1},
-            )
+        order = delivery.change.order
+        cause = f"{failure.reason}, in attempt {delivery.failures + 1}"
+        self._failures.failed(cause, event=order.event, order=order.id, failures=delivery.failures + 1)
         return int((time.time() + wait_s) * 1000)
