@@ -6,10 +6,11 @@ from functools import partial
 from types import SimpleNamespace
 
 import aiohttp
+import msgspec
 import pytest
 
 from seckill.catalog.service import SERVICE
-from seckill.gateway.routes.products import SERVED_S, Products
+from seckill.gateway.clients.products import ProductCache
 from seckill.runtime.rpc.client import Downstream
 from seckill.runtime.rpc.server import serve_grpc
 from seckill.sale.views import to_json
@@ -116,7 +117,7 @@ async def test_without_the_catalog_buyers_get_the_last_answer_or_a_fallback_that
     await eventually_async(lambda: is_served("public"))
 
     await served.stop()
-    await asyncio.sleep(SERVED_S)
+    await eventually_async(lambda: is_served("no-store"))
     hot, cold = await api.buyer("GET", "hot"), await api.buyer("GET", "cold")
     assert (hot.body["title"], cold.status, cold.body) == ("Hot", 200, FALLBACK)
     assert {(answer.headers["cache-control"], "etag" in answer.headers) for answer in (hot, cold)} == {
@@ -126,10 +127,10 @@ async def test_without_the_catalog_buyers_get_the_last_answer_or_a_fallback_that
 
 
 async def test_an_expired_answer_is_renewed_without_leaving_the_fast_path(shop, served, monkeypatch):
-    monkeypatch.setattr("seckill.gateway.routes.products.SERVED_S", 600)
+    monkeypatch.setattr("seckill.gateway.clients.products.SERVED_S", 600)
     shop.add("hot", "old")
     catalog = Downstream("catalog", served.target, served.settings)
-    products = Products(SimpleNamespace(catalog=catalog, settings=served.settings))
+    products = ProductCache(catalog, served.settings.catalog_max_stale_s)
     request = SimpleNamespace(params={"product": "hot"}, headers={})
     assert b"old" in (await products.get(request)).body
     shop.sql("UPDATE products SET title = 'new'")
@@ -140,10 +141,10 @@ async def test_an_expired_answer_is_renewed_without_leaving_the_fast_path(shop, 
 
 
 async def test_the_event_page_gets_a_thousand_texts_and_never_an_error(shop, served, monkeypatch):
-    monkeypatch.setattr("seckill.gateway.routes.products.PAGE_WAIT_S", 30)
+    monkeypatch.setattr("seckill.gateway.clients.products.PAGE_WAIT_S", 30)
     shop.fill(1000)
     catalog = Downstream("catalog", served.target, served.settings)
-    products = Products(SimpleNamespace(catalog=catalog, settings=served.settings))
+    products = ProductCache(catalog, served.settings.catalog_max_stale_s)
     ids = ["missing", *(f"p{number:07}" for number in range(999))]
 
     async def has_all():
@@ -152,5 +153,5 @@ async def test_the_event_page_gets_a_thousand_texts_and_never_an_error(shop, ser
     await eventually_async(has_all)
     await served.stop()
     assert b'"title":"bulk"' in to_json((await products.describe(ids))["p0000998"])
-    assert await products.describe(["cold"]) == {"cold": FALLBACK}
+    assert msgspec.to_builtins(await products.describe(["cold"])) == {"cold": FALLBACK}
     await catalog.close()

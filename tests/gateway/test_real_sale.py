@@ -14,10 +14,6 @@ from joserfc import jwk
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from seckill.gateway.app import Gateway
-from seckill.gateway.routes.openapi import document
-from seckill.runtime.process import Process
-from seckill.runtime.settings import Settings
 from tests.gateway.scripted import assert_problem, close_code, open_socket, token
 from tests.support.waiting import eventually
 
@@ -216,10 +212,17 @@ def test_one_buyer_cannot_read_watch_or_cancel_anothers_order(stack, event):
 
 
 def test_a_socket_ends_with_its_token_and_a_buyer_has_only_so_many(stack, event):
-    for bearer, messages in (("nonsense", 1), (signed(stack, "brief", exp=time.time() + 2), 2)):
+    def messages_until_refused(bearer):
         with watch(stack, event, bearer) as socket:
-            last = [json.loads(socket.recv()) for _ in range(messages)][-1]
-            assert (last["problem"]["code"], close_code(socket)) == ("unauthenticated", 4401)
+            messages = [json.loads(socket.recv())]
+            while messages[-1]["type"] != "problem":
+                messages.append(json.loads(socket.recv()))
+            assert (messages[-1]["problem"]["code"], close_code(socket)) == ("unauthenticated", 4401)
+        return len(messages)
+
+    assert messages_until_refused("nonsense") == 1
+    # On a busy machine, a token may expire before the socket opens.
+    eventually(lambda: messages_until_refused(signed(stack, "brief", exp=time.time() + 2)) == 2)
     sockets = [open_socket(stack.url, event, signed(stack, "many")) for _ in range(9)]
     assert Counter(json.loads(socket.recv())["type"] for socket in sockets) == {"orders": 8, "problem": 1}
     for socket in sockets:
@@ -239,29 +242,14 @@ def test_the_event_page_shows_the_window_the_figures_and_the_product(stack, shor
     assert not stack.shop("POST", f"/v1/events/{short_event}/resume").json()["halted"]
 
 
-def operations(api):
-    paths = document(api)["paths"]
-    return sorted((method.upper(), path) for path in paths for method in paths[path] if method != "parameters")
-
-
 def test_a_buyers_token_opens_nothing_on_the_shops_api(stack, event):
     order = bought(stack, event, "climber")["id"]
-    for method, path in operations("shop"):
+    paths = stack.shop("GET", "/openapi.json").json()["paths"]
+    for method, path in [(verb.upper(), each) for each in paths for verb in paths[each]]:
         filled = path.format(event=event, id=order, product="shoe", image="shoe")
         assert_problem(stack.shop(method, filled, headers=as_buyer(stack, "climber")), 401, "unauthenticated")
     shop_token = {"Authorization": f"Bearer {stack.env['SECKILL_SHOP_TOKEN']}"}
     assert_problem(stack.buy(event, "", headers=shop_token), 401, "unauthenticated")
-
-
-async def test_every_route_is_in_its_openapi_document():
-    gateway = Gateway(
-        Process(Settings(buyer_secret="s" * 32, inventory_target="127.0.0.1:1", order_target="127.0.0.1:1"))
-    )
-    gateway.mount_routes()
-    await gateway.process.end_background_work()
-    await gateway.aclose()
-    assert sorted(gateway.shop.operations()) == operations("shop")
-    assert sorted(each for each in gateway.buyers.operations() if "/sale/" not in each[1]) == operations("buyers")
 
 
 @pytest.mark.parametrize("api", ["buyers", "shop"])

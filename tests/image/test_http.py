@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -314,9 +313,8 @@ def test_killing_the_renderers_never_exposes_a_partial_file(site, image):
     for replica in site.images:
         replica.kill()
 
-    time.sleep(1)  # until the gateway's copy is no longer fresh
-    meanwhile = site.get(large, accept="image/png")
-    assert (meanwhile.data, meanwhile.headers["cache-control"]) == (old, "no-cache")
+    eventually(lambda: site.get(large, accept="image/png").headers["cache-control"] == "no-cache")
+    assert site.get(large, accept="image/png").data == old
     assert site.get(f"/v1/images/{image}/thumb").status == 503
     for replica in site.images:
         replica.spawn()

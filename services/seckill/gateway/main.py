@@ -4,9 +4,11 @@ import resource
 from contextlib import aclosing
 from functools import partial
 
+from seckill.gateway import buyers, shop
 from seckill.gateway.app import Gateway
 from seckill.gateway.http.bodies import end_slow_bodies
 from seckill.gateway.http.server import serve_http
+from seckill.gateway.web import page
 from seckill.runtime.process import Process
 
 
@@ -17,7 +19,10 @@ async def main(process: Process) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     async with aclosing(Gateway(process)) as gateway:
-        gateway.mount_routes()
+        for mount in (*buyers.ROUTES, *shop.ROUTES, page.mount):
+            mount(gateway)
+        gateway.buyers.serve_document()
+        gateway.shop.serve_document()
         if gateway.tokens.jwks:
             process.spawn(gateway.tokens.jwks.run())
         process.every(1, partial(end_slow_bodies, settings.body_timeout_s), "Ending slow requests")

@@ -1,46 +1,75 @@
-"""The JSON of an order and of a change, which the HTTP APIs, the WebSocket and the webhooks share."""
+"""The JSON of orders, changes and products, which the HTTP APIs, the WebSocket and the webhooks share."""
 
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from typing import Annotated
 
 import msgspec
 
+from seckill.v1.catalog_pb2 import Product
+from seckill.v1.order_pb2 import ListOrdersResponse
 from seckill.v1.sale_pb2 import Change, Money, Order, OrderState
 
 STATE_NAMES = {number: name.removeprefix("ORDER_STATE_").lower() for name, number in OrderState.items() if number}
+FLAGS = ("amount_mismatch", "second_payment")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 to_json = msgspec.json.Encoder().encode
 
 
-class MoneyView(msgspec.Struct, gc=False):
-    amount: str
-    currency: str
+def doc(description: str | None = None, **keywords: object) -> msgspec.Meta:
+    """A field's description and JSON Schema keywords, for the OpenAPI documents. Nothing is checked against them."""
+    return msgspec.Meta(description=description, extra_json_schema=keywords)
+
+
+Time = Annotated[str, doc(format="date-time")]
+RequiredTime = Annotated[str | None, doc(type="string", format="date-time")]
+"""A `time_view` of a time that is never zero."""
+
+
+class PriceView(msgspec.Struct, gc=False):
+    """Of one unit."""
+
+    amount: Annotated[str, doc(examples=["199.00"])]
+    currency: Annotated[str, doc(examples=["CNY"])]
 
 
 class OrderView(msgspec.Struct, rename="camel", gc=False):
-    id: str
-    state: str
+    id: Annotated[str, doc(maxLength=32)]
+    state: Annotated[str, doc(enum=list(STATE_NAMES.values()))]
     event: str
     buyer: str
     sku: str
-    quantity: int
-    price: MoneyView | None
-    accepted_at: str | None
-    expires_at: str | None
-    updated_at: str | None
-    trace_id: str | None
-    version: int = 0
+    quantity: Annotated[int, doc(minimum=1)]
+    price: PriceView | None
+    accepted_at: RequiredTime
+    expires_at: Annotated[Time | None, doc("The end of the payment hold.")]
+    updated_at: RequiredTime
+    trace_id: Annotated[str | None, doc("Of the purchase.")]
+    version: Annotated[int, doc("0 while queued, 1 when stored, and one more with each change.", minimum=0)] = 0
     payment_reference: str | None = None
-    flags: tuple[str, ...] = ()
-    released: bool = False
+    flags: tuple[Annotated[str, doc(enum=list(FLAGS))], ...] = ()
+    released: Annotated[bool, doc("Its units went back to the sale.")] = False
+
+
+class OrderPageView(msgspec.Struct):
+    orders: list[OrderView]
+    next: Annotated[str | None, doc("Null on the last page.")]
 
 
 class ChangeView(msgspec.Struct, rename="camel", gc=False):
-    sequence: int
-    kind: str
+    sequence: Annotated[int, doc("From 1, in commit order, with no gaps.")]
+    kind: Annotated[str, doc("The new state, or flagged, restocked or redriven.")]
     order: OrderView
     trace_id: str | None
+
+
+class ProductView(msgspec.Struct, gc=False):
+    id: str
+    title: str
+    description: str
+    image: Annotated[str | None, doc("The name of an image under /v1/images.")]
+    fallback: Annotated[bool, doc("The catalog could not answer, and this is a stand-in.")]
 
 
 @lru_cache(maxsize=1024)  # the orders of a batch share their times
@@ -51,8 +80,8 @@ def time_view(unix_ms: int) -> str | None:
     return (_EPOCH + timedelta(milliseconds=unix_ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def money_view(money: Money) -> MoneyView | None:
-    return MoneyView(money.amount, money.currency) if money.amount else None
+def money_view(money: Money) -> PriceView | None:
+    return PriceView(money.amount, money.currency) if money.amount else None
 
 
 def order_view(order: Order) -> OrderView:
@@ -77,3 +106,11 @@ def order_view(order: Order) -> OrderView:
 
 def change_view(change: Change) -> ChangeView:
     return ChangeView(change.sequence, change.kind, order_view(change.order), change.trace_id or None)
+
+
+def order_page_view(page: ListOrdersResponse) -> OrderPageView:
+    return OrderPageView(list(map(order_view, page.orders)), str(page.next) if page.next else None)
+
+
+def product_view(product: Product) -> ProductView:
+    return ProductView(product.id, product.title, product.description, product.image or None, product.fallback)

@@ -24,16 +24,16 @@ MAX_WAITING = 5000
 NO_KEYS = "SECKILL_BUYER_JWKS_URL gave no keys"
 
 
-class _Document(msgspec.Struct):
+class _KeySet(msgspec.Struct):
     keys: list[dict[str, Any]]
 
 
-class KeySource:
+class JwksClient:
     """While the provider cannot be reached, the keys fetched last stay in force."""
 
     def __init__(self, url: str, refresh_s: float, on_keys: Callable[[list[jwk.Key]], None]) -> None:
         self._url, self._refresh_s, self._on_keys = url, refresh_s, on_keys
-        self._wanted = asyncio.Event()
+        self._refresh_requested = asyncio.Event()
         self._next: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiting = 0
         self._failures = FailureLog(log, NO_KEYS)
@@ -41,7 +41,7 @@ class KeySource:
     async def refresh(self) -> None:
         """Waits for a fetch that starts after this call. Forged key ids cannot make fetches more frequent."""
         if not self._failures.cause and self._waiting < MAX_WAITING:
-            self._wanted.set()
+            self._refresh_requested.set()
             self._waiting += 1
             try:
                 await asyncio.shield(self._next)
@@ -56,13 +56,13 @@ class KeySource:
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(FETCH_TIMEOUT_S), trust_env=True) as session:
             while True:
                 this, self._next = self._next, asyncio.get_running_loop().create_future()
-                self._wanted.clear()
+                self._refresh_requested.clear()
                 await self._update(session)
                 this.set_result(None)
                 await asyncio.sleep(MIN_INTERVAL_S)
                 if not self._failures.cause:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._wanted.wait(), max(0, self._refresh_s - MIN_INTERVAL_S))
+                        await asyncio.wait_for(self._refresh_requested.wait(), max(0, self._refresh_s - MIN_INTERVAL_S))
 
     async def _update(self, session: aiohttp.ClientSession) -> None:
         try:
@@ -87,7 +87,7 @@ class KeySource:
 def _usable_keys(document: bytearray) -> list[jwk.Key]:
     """Leaves out weak and malformed keys, unknown kinds, and shared secrets, which a JWKS would have published."""
     keys: list[jwk.Key] = []
-    for entry in msgspec.json.decode(document, type=_Document).keys:
+    for entry in msgspec.json.decode(document, type=_KeySet).keys:
         if entry.get("kty") in ("RSA", "EC", "OKP"):
             with suppress(JoseError, SecurityWarning, ValueError, LookupError, TypeError), warnings.catch_warnings():
                 warnings.simplefilter("error", SecurityWarning)

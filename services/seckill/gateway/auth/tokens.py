@@ -13,7 +13,7 @@ from joserfc import jwa, jwk, jws
 from joserfc.errors import JoseError
 from pybase64 import b64decode
 
-from seckill.gateway.auth.jwks import KeySource
+from seckill.gateway.auth.jwks import JwksClient
 from seckill.gateway.http.requests import Request
 from seckill.runtime.settings import BadSetting, Settings
 from seckill.sale.ids import MAX_BUYER_LENGTH, is_buyer
@@ -72,7 +72,7 @@ class BuyerTokens:
                 raise BadSetting("SECKILL_BUYER_JWKS_URL must start with https:// or http://.")
             if not self._issuer:
                 raise BadSetting("Set SECKILL_BUYER_ISSUER: a provider's keys may also sign for its other tenants.")
-            self.jwks = KeySource(url, settings.buyer_jwks_refresh_s, self.use_public_keys)
+            self.jwks = JwksClient(url, settings.buyer_jwks_refresh_s, self.use_public_keys)
         elif not self._secrets:
             raise BadSetting("Set SECKILL_BUYER_SECRET or SECKILL_BUYER_JWKS_URL.")
         self._algorithms = (("HS256",) if self._secrets else ()) + (_PUBLIC_KEY_ALGORITHMS if url else ())

@@ -56,7 +56,7 @@ def _deliver(inbox: Inbox, order: Order) -> None:
         inbox.put_nowait(None)
 
 
-class Feeds:
+class ChangeFeeds:
     def __init__(self, ledger: Downstream) -> None:
         self._ledger = ledger
         self._tails: dict[str, _Tail] = {}

@@ -1,4 +1,4 @@
-"""A cache for a moment: it turns a crowd's identical reads into one call, and serves them on the server's thread."""
+"""A short-lived cache: it merges identical reads into one call, and serves them on the server's thread."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -27,7 +27,7 @@ class MicroCache(Generic[Key, Value]):
         max_loading: int = 256,
     ) -> None:
         self._load, self._ttl_s, self._size_of, self._max_loading = load, ttl_s, size_of, max_loading
-        # Reading a FIFOCache changes nothing, which is what lets another thread peek.
+        # BodyReader a FIFOCache changes nothing, which is what lets another thread peek.
         self._entries: FIFOCache[Key, tuple[float, Value]] = FIFOCache(max_size, lambda entry: size_of(entry[1]))
         self._loads: SingleFlight[Key, Value] = SingleFlight()
 
@@ -47,13 +47,13 @@ class MicroCache(Generic[Key, Value]):
         return await self._loads.share(key, lambda: self._fill(key))
 
     def forget(self, key: Key) -> None:
-        """Also disowns a load in flight, which may have read the old value."""
+        """Also discards a load in flight, which may have read the old value."""
         self._entries.pop(key, None)
         self._loads.running.pop(key, None)
 
     async def _fill(self, key: Key) -> Value:
         value = await self._load(key)
-        wanted = self._loads.running.get(key) is asyncio.current_task()
-        if wanted and self._size_of(value) <= self._entries.maxsize:
+        current = self._loads.running.get(key) is asyncio.current_task()
+        if current and self._size_of(value) <= self._entries.maxsize:
             self._entries[key] = (monotonic() + self._ttl_s, value)
         return value

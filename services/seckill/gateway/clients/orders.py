@@ -13,8 +13,7 @@ from seckill.sale.ids import belongs_to, is_order_id
 from seckill.sale.limits import MAX_BUYERS_PER_LOOKUP
 from seckill.sale.orders import DEFAULT_PAGE
 from seckill.sale.refusals import Code, Refusal
-from seckill.v1.inventory_pb2 import BuyersOrders as AtGate
-from seckill.v1.inventory_pb2 import FindBuyersOrdersRequest, FindOrdersRequest
+from seckill.v1.inventory_pb2 import BuyersOrders, FindBuyersOrdersRequest, FindOrdersRequest
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill.v1.order_pb2 import ListOrdersRequest, ListOrdersResponse, LookUpOrdersRequest
 from seckill.v1.order_pb2_grpc import OrderServiceStub
@@ -23,13 +22,13 @@ from seckill.v1.sale_pb2 import Order
 DEADLINE_S = 1.5
 
 
-class BuyersOrders:
+class OrderLookup:
     def __init__(self, inventory: Downstream, order: Downstream) -> None:
         self._inventory, self._order = inventory, order
         self._gate, self._ledger = InventoryServiceStub(inventory.channel), OrderServiceStub(order.channel)
         self._stored: Batcher[str, str, Order | None] = Batcher(self._look_up)
         self._queued: Batcher[str, str, Order | None] = Batcher(self._find)
-        self._of_buyers: Batcher[str, str, AtGate] = Batcher(self._find_buyers, max_batch=MAX_BUYERS_PER_LOOKUP)
+        self._of_buyers: Batcher[str, str, BuyersOrders] = Batcher(self._find_buyers, max_batch=MAX_BUYERS_PER_LOOKUP)
 
     async def one(self, event: str, buyer: str, order_id: str) -> Order:
         if is_order_id(order_id) and belongs_to(order_id, event, buyer):
@@ -79,9 +78,9 @@ class BuyersOrders:
         found = await self._ask_gate(self._gate.FindOrders, FindOrdersRequest(event=event, ids=set(ids)))
         return _arrange(found.orders if found else (), ids)
 
-    async def _find_buyers(self, event: str, buyers: list[str]) -> Sequence[AtGate]:
+    async def _find_buyers(self, event: str, buyers: list[str]) -> Sequence[BuyersOrders]:
         found = await self._ask_gate(self._gate.FindBuyersOrders, FindBuyersOrdersRequest(event=event, buyers=buyers))
-        return list(found.buyers) if found else [AtGate()] * len(buyers)
+        return list(found.buyers) if found else [BuyersOrders()] * len(buyers)
 
     async def _ask_gate(self, method: Any, request: object) -> Any:
         """None if there is no gate. A purged event has all its orders in the ledger."""

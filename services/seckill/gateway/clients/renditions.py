@@ -11,11 +11,12 @@ from typing import NamedTuple
 from prometheus_client import Counter
 
 from seckill.gateway.clients.microcache import MicroCache
-from seckill.gateway.http.etags import Validated
-from seckill.gateway.http.responses import refused
+from seckill.gateway.http.etags import TaggedResponse
+from seckill.gateway.http.requests import Request
+from seckill.gateway.http.responses import Response, problem, refused
 from seckill.runtime.rpc.client import Downstream
 from seckill.runtime.settings.image import GATEWAY_FRESH_S
-from seckill.sale.refusals import Refusal, Unavailable
+from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.image_pb2 import (
     IMAGE_FORMAT_JPEG,
     IMAGE_FORMAT_PNG,
@@ -30,13 +31,14 @@ REVALIDATION_DEADLINE_S = 1
 ENTRY_OVERHEAD_BYTES = 2048
 MAX_LOADING = 1000
 SUBTYPES = {IMAGE_FORMAT_WEBP: "webp", IMAGE_FORMAT_JPEG: "jpeg", IMAGE_FORMAT_PNG: "png"}
+NO_IMAGE_SERVICE = problem(Code.NOT_FOUND, "This installation has no image service.")
 
 LOADS = Counter("seckill_image_cache_loads", "Times that a gateway asked for a rendition, by result.", ["result"])
 
 _weight = re.compile(r";\s*q=([01](?:\.\d*)?)").search
 
 
-class Wanted(NamedTuple):
+class RenditionKey(NamedTuple):
     image: str
     preset: str
     version: str
@@ -62,47 +64,61 @@ def choose_format(accept: str) -> ImageFormat.ValueType:
     return max(SUBTYPES, key=rank)
 
 
-class Renditions:
+class RenditionCache:
     def __init__(self, images: Downstream, max_bytes: int) -> None:
         self._images, self._stub = images, ImageServiceStub(images.channel)
-        self.cache = MicroCache(
+        self._cache = MicroCache(
             self._load,
             ttl_s=GATEWAY_FRESH_S,
             max_size=max_bytes,
-            size_of=lambda entry: len(entry.whole.body) + ENTRY_OVERHEAD_BYTES,
+            size_of=lambda entry: len(entry.full.body) + ENTRY_OVERHEAD_BYTES,
             max_loading=MAX_LOADING,
         )
 
+    def peek(self, request: Request) -> Response | None:
+        entry = self._cache.peek(_key_of(request))
+        return entry.answer(request) if entry else None
+
+    async def get(self, request: Request) -> Response:
+        return (await self._cache.get(_key_of(request))).answer(request)
+
     def forget(self, image: str, preset: str) -> None:
         for image_format in SUBTYPES:
-            self.cache.forget(Wanted(image, preset, "", image_format))
+            self._cache.forget(RenditionKey(image, preset, "", image_format))
 
-    async def _load(self, wanted: Wanted) -> Validated:
-        held = self.cache.peek(wanted, stale=True)
-        known, body = (held.tag.partition("-")[0], held.whole.body) if held else ("", b"")
+    async def _load(self, key: RenditionKey) -> TaggedResponse:
+        cached = self._cache.peek(key, stale=True)
+        known, body = (cached.tag.partition("-")[0], cached.full.body) if cached else ("", b"")
         try:
             found = await self._images.call(
                 self._stub.GetRendition,
-                GetRenditionRequest(**wanted._asdict(), known_version=known),
+                GetRenditionRequest(**key._asdict(), known_version=known),
                 timeout_s=REVALIDATION_DEADLINE_S if known else RENDER_DEADLINE_S,
             )
         except Unavailable:
             if not known:
                 raise
             LOADS.labels("stale").inc()
-            return _entry(wanted, known, body, "no-cache")
+            return _entry(key, known, body, "no-cache")
         except Refusal as refusal:
             LOADS.labels("refused").inc()
-            return Validated(refused(refusal))
+            return TaggedResponse(refused(refusal))
         LOADS.labels("fetched" if found.data else "unchanged").inc()
-        lifetime = "max-age=31536000, immutable" if wanted.version else "max-age=60, stale-if-error=86400"
-        return _entry(wanted, found.version, found.data or body, f"public, {lifetime}")
+        lifetime = "max-age=31536000, immutable" if key.version else "max-age=60, stale-if-error=86400"
+        return _entry(key, found.version, found.data or body, f"public, {lifetime}")
 
 
-def _entry(wanted: Wanted, version: str, body: bytes, cache_control: str) -> Validated:
-    subtype = SUBTYPES[wanted.format]
+def _key_of(request: Request) -> RenditionKey:
+    params, accept = request.params, request.headers.get("accept", "")
+    return RenditionKey(params["image"], params["preset"], params.get("version", ""), choose_format(accept[:512]))
+
+
+def _entry(key: RenditionKey, version: str, body: bytes, cache_control: str) -> TaggedResponse:
+    subtype = SUBTYPES[key.format]
     headers = (
         ("content-type", f"image/{subtype}"),
-        ("content-location", f"/v1/images/{wanted.image}/{wanted.preset}/{version}"),
+        ("content-location", f"/v1/images/{key.image}/{key.preset}/{version}"),
     )
-    return Validated.of(body, f"{version}-{subtype}", headers, (("cache-control", cache_control), ("vary", "accept")))
+    return TaggedResponse.of(
+        body, f"{version}-{subtype}", headers, (("cache-control", cache_control), ("vary", "accept"))
+    )

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from granian.rsgi import Headers, HTTPProtocol
-
+from seckill.gateway.http.granian_adapter import Headers, HTTPProtocol
 from seckill.sale.refusals import Code, Refusal
 
 MIN_BYTES_PER_S = 100_000
 
-_reading: dict["Reading", bool] = {}
+_unfinished: dict["BodyReader", bool] = {}
 
 
-class Reading:
+class BodyReader:
     """Calls `done` once, on either thread, with the body or the reason why there is none."""
 
     __slots__ = ("_abort", "_done", "_limit", "_reader", "_received", "_size", "_started")
@@ -25,7 +24,7 @@ class Reading:
         self._abort: Callable[[], None] | None = None
         self._reader: Any = None
         self._size = size = int(headers.get("content-length", 0))  # the server has checked that it is a number
-        _reading[self] = True
+        _unfinished[self] = True
         if "transfer-encoding" in headers:
             self._reader, self._received = protocol.reader(), bytearray()
             self._add(b"", False)
@@ -47,7 +46,7 @@ class Reading:
             self._abort = reader.read(self._add, self._broken)
 
     def _finish(self, result: bytes | Refusal) -> None:
-        if _reading.pop(self, False):  # atomic, so the body and the sweep cannot both win
+        if _unfinished.pop(self, False):  # atomic, so the body and the sweep cannot both win
             self._reader = None  # the connection stays open for as long as anything refers to its reader
             self._done(result)
 
@@ -65,5 +64,5 @@ class Reading:
 
 
 async def end_slow_bodies(timeout_s: float) -> None:
-    for reading in list(_reading):
-        reading.end_if_older(timeout_s)
+    for reader in list(_unfinished):
+        reader.end_if_older(timeout_s)

@@ -6,8 +6,8 @@ from seckill.gateway.http.requests import Request
 from seckill.gateway.http.responses import Headers, Response
 
 
-class Validated(NamedTuple):
-    whole: Response
+class TaggedResponse(NamedTuple):
+    full: Response
     not_modified: Response | None = None
     tag: str = ""
     """The ETag, without its quotes."""
@@ -15,11 +15,11 @@ class Validated(NamedTuple):
     @classmethod
     def of(cls, body: bytes, tag: str, headers: Headers, caching: Headers) -> Self:
         caching = (("etag", f'"{tag}"'), *caching)
-        whole = Response(200, (*headers, *caching, ("x-content-type-options", "nosniff")), body)
-        return cls(whole, Response(304, caching), tag)
+        full = Response(200, (*headers, *caching, ("x-content-type-options", "nosniff")), body)
+        return cls(full, Response(304, caching), tag)
 
     def answer(self, request: Request) -> Response:
-        held = request.headers.get("if-none-match")
-        if held and self.not_modified and (f'"{self.tag}"' in held or held == "*"):
+        offered = request.headers.get("if-none-match")
+        if offered and self.not_modified and (f'"{self.tag}"' in offered or offered == "*"):
             return self.not_modified
-        return self.whole
+        return self.full

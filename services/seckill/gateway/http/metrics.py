@@ -1,4 +1,4 @@
-"""Answers are tallied in plain integers and turned into metrics at a scrape, which costs a request almost nothing."""
+"""Answers are counted in plain integers and turned into metrics at a scrape, which costs a request almost nothing."""
 
 import time
 from collections import defaultdict
@@ -14,7 +14,7 @@ BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5
 IDLE_EVENT_S = 24 * 3600
 
 
-class Tally:
+class RouteStats:
     """Of one method on one route."""
 
     __slots__ = ("buckets", "codes", "exemplars", "seconds")
@@ -29,7 +29,7 @@ class Tally:
         self.exemplars[bucket] = Exemplar({"trace_id": trace_id}, seconds, time.time())
 
 
-tallies: defaultdict[tuple[str, str, str], Tally] = defaultdict(Tally)
+route_stats: defaultdict[tuple[str, str, str], RouteStats] = defaultdict(RouteStats)
 """By API, method and route."""
 purchases: defaultdict[tuple[str, str], int] = defaultdict(int)
 """By event and outcome."""
@@ -49,17 +49,17 @@ def forget_idle_events() -> set[str]:
     return {event for event, _ in now} - active
 
 
-class _Tallies(Collector):
+class _HttpCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         route = ["api", "method", "route"]
         answers = CounterMetricFamily("seckill_http_answers", "By problem code, or ok.", labels=[*route, "code"])
         latency = HistogramMetricFamily("seckill_http_duration_seconds", "From headers to answer.", labels=route)
         bounds = [*map(str, BOUNDS_S), "+Inf"]
-        for labels, tally in tallies.copy().items():
-            for code, count in tally.codes.copy().items():
+        for labels, stats in route_stats.copy().items():
+            for code, count in stats.codes.copy().items():
                 answers.add_metric([*labels, code], count)
-            counts = zip(bounds, accumulate(tally.buckets), tally.exemplars, strict=True)
-            latency.add_metric(labels, list(counts), tally.seconds)  # type: ignore[arg-type]
+            counts = zip(bounds, accumulate(stats.buckets), stats.exemplars, strict=True)
+            latency.add_metric(labels, list(counts), stats.seconds)  # type: ignore[arg-type]
         outcomes = CounterMetricFamily(
             "seckill_gateway_purchases",
             "Attempts that inventory or a sold-out lease decided.",
@@ -70,4 +70,4 @@ class _Tallies(Collector):
         yield from (answers, latency, outcomes)
 
 
-REGISTRY.register(_Tallies())
+REGISTRY.register(_HttpCollector())

@@ -6,20 +6,22 @@ import re
 import time
 from bisect import bisect_left
 from time import monotonic
-from typing import TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
-from granian.rsgi import HTTPProtocol, Scope
 from opentelemetry.trace import SpanKind
 
-from seckill.gateway.http.bodies import Reading
-from seckill.gateway.http.metrics import BOUNDS_S, tallies
+from seckill.gateway.http.bodies import BodyReader
+from seckill.gateway.http.granian_adapter import HTTPProtocol, Scope
+from seckill.gateway.http.metrics import BOUNDS_S, route_stats
+from seckill.gateway.http.openapi import Operation
 from seckill.gateway.http.responses import Headers, Response
 from seckill.runtime.telemetry import conventions
 from seckill.runtime.telemetry.traces import budget, new_trace_id, record_span
 from seckill.sale.ids import is_trace_id
 from seckill.sale.refusals import Code, Refusal
+from seckill.sale.views import doc
 
 log = logging.getLogger(__name__)
 Shape = TypeVar("Shape")
@@ -29,12 +31,23 @@ MAX_JSON_BYTES = 4096
 _traceparent = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
 
 
+class PageQuery(msgspec.Struct, forbid_unknown_fields=True):
+    """A misspelt filter is refused, since it would otherwise match everything."""
+
+    after: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{0,18}\Z"), doc("The `next` of the page before.")] = ""
+    limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
+
+    @property
+    def position(self) -> int:
+        return int(self.after or 0)
+
+
 class Endpoint:
     """A method and a route, as metrics and traces name them."""
 
-    def __init__(self, api: str, method: str, route: str) -> None:
-        self.method, self.route = method, route
-        self.tally = tallies[api, method, route]
+    def __init__(self, api: str, operation: Operation) -> None:
+        self.operation, self.method, self.route = operation, operation.method, operation.path
+        self.stats = route_stats[api, self.method, self.route]
 
 
 class Request:
@@ -58,6 +71,7 @@ class Request:
 
     def query(self, shape: type[Shape]) -> Shape:
         """The query string, as a msgspec.Struct."""
+        assert shape is self.endpoint.operation.query, "The route must declare its query."
         try:
             fields = parse_qsl(self.scope.query_string, keep_blank_values=True, errors="strict", max_num_fields=50)
             if len(named := dict(fields)) < len(fields):
@@ -73,13 +87,14 @@ class Request:
         def done(result: bytes | Refusal) -> None:
             loop.call_soon_threadsafe(read.set_result, result)
 
-        Reading(self.protocol, self.headers, limit, done)
+        BodyReader(self.protocol, self.headers, limit, done)
         if isinstance(result := await asyncio.shield(read), Refusal):
             raise result
         return result
 
     async def json(self, shape: type[Shape], limit: int = MAX_JSON_BYTES) -> Shape:
         """An empty body reads as {}."""
+        assert shape is self.endpoint.operation.body, "The route must declare its body."
         return parse_json(await self.body(limit), shape)
 
     def send(self, response: Response, span_id: str | None = None) -> None:
@@ -95,12 +110,12 @@ class Request:
 
     def account(self, status: int, code: str, span_id: str | None) -> None:
         seconds = monotonic() - self.started
-        tally, bucket = self.endpoint.tally, bisect_left(BOUNDS_S, seconds)
-        tally.codes[code] += 1
-        tally.buckets[bucket] += 1
-        tally.seconds += seconds
+        stats, bucket = self.endpoint.stats, bisect_left(BOUNDS_S, seconds)
+        stats.codes[code] += 1
+        stats.buckets[bucket] += 1
+        stats.seconds += seconds
         if span_id or (span_id is None and budget.per_second and budget.take(refusal=status < 500)):
-            tally.keep_exemplar(bucket, seconds, self.trace_id)
+            stats.keep_exemplar(bucket, seconds, self.trace_id)
             self._record_span(status, code, seconds, span_id or "")
 
     def log(self, status: int, span_id: str) -> None:

@@ -1,12 +1,14 @@
 """Answers as values, so that one can be made once and sent to a crowd. Refusals are RFC 9457 problems."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from http import HTTPStatus
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from seckill.sale.refusals import Code, Refusal
-from seckill.sale.views import to_json
+from seckill.sale.views import FLAGS, OrderView, doc, to_json
 
 Headers = tuple[tuple[str, str], ...]
 
@@ -30,6 +32,17 @@ _USUAL_HEADERS = {
 }
 
 
+class ProblemView(msgspec.Struct, rename="camel", gc=False):
+    """RFC 9457."""
+
+    title: str
+    status: int
+    code: Annotated[str, doc(enum=[*Code, *FLAGS, "method_not_allowed", "internal"])]
+    detail: Annotated[str, doc("A sentence for people. It may change between releases.")]
+    order_id: Annotated[str | UnsetType, doc("With `limit_reached`: a live order of this buyer.")] = UNSET
+    order: Annotated[OrderView | UnsetType, doc("With `amount_mismatch` and `second_payment`.")] = UNSET
+
+
 class Response(msgspec.Struct, frozen=True, gc=False):
     """The server adds Content-Length, X-Trace-ID and the CORS headers."""
 
@@ -51,11 +64,9 @@ def json_response(value: object, status: int = 200, headers: Headers = (NO_STORE
     return Response(status, (JSON, *headers), to_json(value))
 
 
-def problem(
-    code: str, detail: str, *, status: int = 0, headers: Headers = (), members: Mapping[str, object] | None = None
-) -> Response:
+def problem(code: str, detail: str, *, status: int = 0, headers: Headers = (), **members: Any) -> Response:
     status = status or _STATUSES.get(code, 409)  # type: ignore[call-overload]
-    body = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail, **(members or {})}
+    body = ProblemView(HTTPStatus(status).phrase, status, code, detail, **members)
     headers = (_PROBLEM, *(headers or _USUAL_HEADERS.get(status, ())))
     # A 409 answers only a POST, which nothing caches, and it is what most of a crowd gets.
     return Response(status, headers if status == 409 else (*headers, NO_STORE), to_json(body), str(code))

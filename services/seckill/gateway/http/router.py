@@ -10,14 +10,15 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import lru_cache
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
-from granian.rsgi import HTTPProtocol, RSGIProtocolClosed, RSGIProtocolError, Scope, WebsocketMessage
 from opentelemetry import trace
 
 from seckill.gateway.http.cors import PREFLIGHT, Cors
+from seckill.gateway.http.granian_adapter import DISCONNECTED, Handshake, HTTPProtocol, Scope
+from seckill.gateway.http.openapi import Answer, Operation, document
 from seckill.gateway.http.requests import Endpoint, Request
-from seckill.gateway.http.responses import UNAVAILABLE, Download, Response, problem, refused
+from seckill.gateway.http.responses import JSON, NO_STORE, UNAVAILABLE, Download, Response, problem, refused
 from seckill.runtime.rpc.wire import is_credential
 from seckill.runtime.telemetry.traces import budget, new_span_id, remote_span
 from seckill.sale.ids import is_event_name
@@ -28,20 +29,6 @@ log = logging.getLogger(__name__)
 MAX_PATH_LENGTH = 1024
 MAX_TASKS = 20_000
 WRITE_TIMEOUT_S = 60
-
-
-class SocketReader(Protocol):
-    def read(self) -> Awaitable[WebsocketMessage]: ...
-
-
-class SocketWriter(Protocol):
-    def write_str(self, data: str) -> Awaitable[None]: ...
-    def close(self, code: int = 1000) -> None: ...
-
-
-class Handshake(Protocol):
-    async def accept(self) -> tuple[SocketReader, SocketWriter]: ...
-    def close(self, status: int | None = None) -> None: ...
 
 
 Handler = Callable[[Request], Awaitable[Response | Download | Literal[True]]]
@@ -70,28 +57,29 @@ class Router:
         self._api, self._cors, self._tokens = api, cors, tokens
         self._loop = asyncio.get_running_loop()
         self._paths: dict[str, _Path] = {}
+        self._operations: list[Operation] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self.socket_clients: set[str] = set()
-        self._unrouted = _Route(api, "HTTP", "")
+        self._unrouted = _Route(api, Operation("HTTP", "", "", "", Answer("")))
         self._unrouted.quick = self._answer_unrouted
         self._find = lru_cache(maxsize=4096)(self._search)
 
-    def route(self, method: str, pattern: str, *, quick: Quick = lambda _: None) -> Callable[[Handler], Handler]:
-        """Decorates the handler of a pattern like /v1/products/{product}. A handler says no by raising Refusal.
+    def route(self, operation: Operation, *, quick: Quick = lambda _: None) -> Callable[[Handler], Handler]:
+        """Decorates the operation's handler, which refuses by raising Refusal.
 
         `quick` is tried first, on the server's thread, so it must neither wait nor touch the event loop. It returns
         the answer, or None to leave the request to the handler. Either returns True if it will call `send` itself.
         """
 
         def register(handler: Handler) -> Handler:
-            self._add(method, pattern, quick).handler = handler
+            self._add(operation._replace(refusals=(*operation.refusals, 503)), quick).handler = handler
             return handler
 
         return register
 
-    def direct(self, method: str, pattern: str, quick: Quick) -> None:
+    def direct(self, operation: Operation, quick: Quick) -> None:
         """A route whose `quick` handler always answers."""
-        self._add(method, pattern, quick)
+        self._add(operation, quick)
 
     def websocket(self, pattern: str) -> Callable[[SocketHandler], SocketHandler]:
         def register(handler: SocketHandler) -> SocketHandler:
@@ -100,8 +88,11 @@ class Router:
 
         return register
 
-    def operations(self) -> set[tuple[str, str]]:
-        return {(route.method, route.route) for path in self._paths.values() for route in path.methods.values()}
+    def serve_document(self) -> None:
+        """Adds /openapi.json, which describes the routes so far."""
+        operation = Operation("GET", "/openapi.json", "getOpenApi", "This document", Answer("This document.", dict))
+        self.direct(operation._replace(public=self._tokens is None), lambda _: response)
+        response = Response(200, (JSON, NO_STORE), document(self._api, self._operations))
 
     def on_request(self, protocol: HTTPProtocol, scope: Scope) -> None:
         path, params = self._find(scope.path[:MAX_PATH_LENGTH])
@@ -130,19 +121,20 @@ class Router:
         if path and path.websocket:
             self.socket_clients.add(scope.client)
             try:
-                with suppress(RSGIProtocolClosed, RSGIProtocolError):  # the client has left
+                with suppress(*DISCONNECTED):
                     await path.websocket(handshake, params)
             finally:
                 self.socket_clients.discard(scope.client)
         else:
             handshake.close(404)
 
-    def _add(self, method: str, pattern: str, quick: Quick) -> _Route:
-        route = _Route(self._api, method, pattern)
+    def _add(self, operation: Operation, quick: Quick) -> _Route:
+        self._operations.append(operation)
+        route = _Route(self._api, operation)
         route.quick = quick
-        methods = self._paths.setdefault(pattern, _Path(pattern)).methods
-        methods[method] = route
-        if method == "GET":
+        methods = self._paths.setdefault(route.route, _Path(route.route)).methods
+        methods[route.method] = route
+        if route.method == "GET":
             methods["HEAD"] = route
         return route
 

@@ -9,36 +9,35 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import msgspec
-from granian.rsgi import WebsocketMessageType
 
+from seckill.gateway.http.granian_adapter import Handshake, MessageType, SocketReader, SocketWriter
 from seckill.gateway.http.requests import parse_json
 from seckill.gateway.http.responses import refused
-from seckill.gateway.http.router import Handshake, SocketReader, SocketWriter
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.sale.views import to_json
 
 TOKEN_TIMEOUT_S = 5
 WRITE_TIMEOUT_S = 10
-MAX_HELLO_BYTES = 16 << 10
+MAX_TOKEN_MESSAGE_BYTES = 16 << 10
 DONE, GOING_AWAY = 1000, 1001
 
 Send = Callable[[object], Awaitable[None]]
-Talk = Callable[[str, dict[str, str], Send], Awaitable[None]]
+Session = Callable[[str, dict[str, str], Send], Awaitable[None]]
 """Takes the token, which it must check, the path's parts, and what sends a value as JSON."""
 
 
-class _Hello(msgspec.Struct):
+class _TokenMessage(msgspec.Struct):
     token: str
 
 
-class _Line:
+class _WebSocket:
     """The only holder of a socket's halves: the connection stays while anything, even a traceback, refers to one."""
 
     def __init__(self, reader: SocketReader, writer: SocketWriter) -> None:
         self.reader, self.writer = reader, writer
 
-    async def listen(self) -> None:
-        if (await self.reader.read()).kind != WebsocketMessageType.close:
+    async def wait_for_close(self) -> None:
+        if (await self.reader.read()).kind != MessageType.close:
             raise Refusal(Code.BAD_REQUEST, "Send nothing after the token.")
 
     async def send(self, value: object) -> None:
@@ -49,43 +48,43 @@ class _Line:
             raise Unavailable("The client is not reading.") from None
 
 
-class Sockets:
-    def __init__(self, talk: Talk, *, most: int, stopping: asyncio.Event) -> None:
-        self._talk, self._most, self._stopping = talk, most, stopping
+class SocketEndpoint:
+    def __init__(self, session: Session, *, max_open: int, stopping: asyncio.Event) -> None:
+        self._session, self._max_open, self._stopping = session, max_open, stopping
         self.open = 0
 
     async def serve(self, handshake: Handshake, params: dict[str, str]) -> None:
-        if self.open >= self._most or self._stopping.is_set():
+        if self.open >= self._max_open or self._stopping.is_set():
             handshake.close(503)
             return
         self.open += 1
         try:
-            line = _Line(*await handshake.accept())
+            socket = _WebSocket(*await handshake.accept())
             try:
-                await self._converse(line, params)
-                line.writer.close(GOING_AWAY if self._stopping.is_set() else DONE)
+                await self._run_session(socket, params)
+                socket.writer.close(GOING_AWAY if self._stopping.is_set() else DONE)
             except Refusal as refusal:
                 answer = refused(refusal)
                 with suppress(Unavailable):
-                    await line.send({"type": "problem", "problem": msgspec.Raw(answer.body)})
-                line.writer.close(4000 + answer.status)
+                    await socket.send({"type": "problem", "problem": msgspec.Raw(answer.body)})
+                socket.writer.close(4000 + answer.status)
             finally:
-                del line.reader, line.writer
+                del socket.reader, socket.writer
         finally:
             self.open -= 1
 
-    async def _converse(self, line: _Line, params: dict[str, str]) -> None:
+    async def _run_session(self, socket: _WebSocket, params: dict[str, str]) -> None:
         try:
             async with asyncio.timeout(TOKEN_TIMEOUT_S):
-                hello = await line.reader.read()
+                first = await socket.reader.read()
         except TimeoutError:
             raise Refusal(Code.UNAUTHENTICATED, f'Send {{"token": "TOKEN"}} within {TOKEN_TIMEOUT_S} s.') from None
-        if hello.kind == WebsocketMessageType.close:
+        if first.kind == MessageType.close:
             return
-        if len(hello.data) > MAX_HELLO_BYTES:
-            raise Refusal(Code.TOO_LARGE, f"The first message may have at most {MAX_HELLO_BYTES:,} bytes.")
-        talk = self._talk(parse_json(hello.data, _Hello).token, params, line.send)
-        tasks = [asyncio.ensure_future(part) for part in (talk, line.listen(), self._stopping.wait())]
+        if len(first.data) > MAX_TOKEN_MESSAGE_BYTES:
+            raise Refusal(Code.TOO_LARGE, f"The first message may have at max_open {MAX_TOKEN_MESSAGE_BYTES:,} bytes.")
+        session = self._session(parse_json(first.data, _TokenMessage).token, params, socket.send)
+        tasks = [asyncio.ensure_future(part) for part in (session, socket.wait_for_close(), self._stopping.wait())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -1,7 +1,7 @@
 """Purchases on their way to inventory and back, one batch in flight for each event.
 
-This is the batching of runtime/batching.py across two threads and without futures: the server's thread appends to an
-event's lane and wakes the event loop only if that lane was idle; the loop answers a whole batch in one pass.
+This is the batching of `Batcher` across two threads and without futures: the server's thread appends to an
+event's queue and wakes the event loop only if that queue was idle; the loop answers a whole batch in one pass.
 """
 
 import asyncio
@@ -17,13 +17,12 @@ from typing import Any
 import msgspec
 from prometheus_client import Gauge, Histogram
 
-from seckill.gateway.clients.orders import BuyersOrders, owned
+from seckill.gateway.clients.orders import OrderLookup, owned
 from seckill.gateway.http import metrics
 from seckill.gateway.http.requests import Request
 from seckill.gateway.http.responses import JSON, UNAVAILABLE, Response, refused
 from seckill.gateway.purchase import outcomes
 from seckill.gateway.purchase.leases import Leases
-from seckill.gateway.purchase.pacing import let_gather
 from seckill.gateway.purchase.streams import DEADLINE_S, PurchaseStreams
 from seckill.runtime.concurrency.semaphore import LapsingSemaphore
 from seckill.runtime.rpc.client import Downstream
@@ -38,13 +37,15 @@ BATCH = Histogram("seckill_gateway_batch_size", "Attempts in a call to inventory
 
 MAX_BATCH = 1000
 MAX_WAIT_S = 3
-MAX_LANES = 256
+MAX_QUEUES = 256
 # A batch that waits for a slot here keeps growing, where in inventory it would not.
 CALLS_AT_ONCE = 3
 SLOW_CALL_S = 0.02
 LEDGER_WAIT_S = 0.3
+RUSH_BATCH = 8
+MAX_LINGER_MS = 4
 _ACCEPTED_HEADERS = (JSON,)
-_SAY_NOTHING_OF_THE_EVENT = {gate.OUTCOME_NOT_FOUND, gate.OUTCOME_BAD_REQUEST, gate.OUTCOME_UNAVAILABLE}
+_NO_PROOF_OF_EVENT = {gate.OUTCOME_NOT_FOUND, gate.OUTCOME_BAD_REQUEST, gate.OUTCOME_UNAVAILABLE}
 
 
 class Purchase(msgspec.Struct, gc=False):
@@ -57,19 +58,19 @@ class Purchase(msgspec.Struct, gc=False):
     since: float
 
 
-class Purchases:
-    def __init__(self, inventory: Downstream, orders: BuyersOrders, *, max_waiting: int) -> None:
+class PurchaseBatcher:
+    def __init__(self, inventory: Downstream, orders: OrderLookup, *, max_waiting: int) -> None:
         self.leases = Leases()
         self.streams = PurchaseStreams(inventory)
         self._breaker, self._orders, self._max_waiting = inventory.breaker, orders, max_waiting
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
         # Unknown events have slots of their own, so that made-up names delay no real event.
-        self._real_slots = LapsingSemaphore(CALLS_AT_ONCE, lapse_s=SLOW_CALL_S)
+        self._known_slots = LapsingSemaphore(CALLS_AT_ONCE, lapse_s=SLOW_CALL_S)
         self._unknown_slots = LapsingSemaphore(CALLS_AT_ONCE, lapse_s=SLOW_CALL_S)
-        self._lanes: dict[str, list[Purchase]] = {}
+        self._queues: dict[str, list[Purchase]] = {}
         self._waiting = 0
-        self._real_events: set[str] = set()
+        self._known_events: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures = FailureLog(log, "Purchases are failing", quiet_s=5)
         WAITING.set_function(lambda: self._waiting)
@@ -77,48 +78,48 @@ class Purchases:
     def submit(self, event: str, purchase: Purchase) -> None:
         """From either thread. The purchase's request is answered, whatever happens."""
         with self._lock:
-            lane = self._lanes.get(event)
+            queue = self._queues.get(event)
             if self._waiting < self._max_waiting:
-                if lane is None and (len(self._lanes) < MAX_LANES or event in self._real_events):
-                    lane = self._lanes[event] = []
-                    self._loop.call_soon_threadsafe(self._spawn, self._run(event, lane), context=Context())
+                if queue is None and (len(self._queues) < MAX_QUEUES or event in self._known_events):
+                    queue = self._queues[event] = []
+                    self._loop.call_soon_threadsafe(self._spawn, self._run(event, queue), context=Context())
                 elif self._breaker.is_open:  # the batch in flight is a probe: no one queues behind it
-                    lane = None
-                if lane is not None:
-                    lane.append(purchase)
+                    queue = None
+                if queue is not None:
+                    queue.append(purchase)
                     self._waiting += 1
                     return
         purchase.request.send(UNAVAILABLE)
 
     async def forget_idle_events(self) -> None:
-        self._real_events -= metrics.forget_idle_events()
+        self._known_events -= metrics.forget_idle_events()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def _take(self, lane: list[Purchase], most: int) -> list[Purchase]:
-        batch = lane[:most]
-        del lane[:most]
+    def _take(self, queue: list[Purchase], most: int) -> list[Purchase]:
+        batch = queue[:most]
+        del queue[:most]
         self._waiting -= len(batch)
         return batch
 
-    async def _run(self, event: str, lane: list[Purchase]) -> None:
+    async def _run(self, event: str, queue: list[Purchase]) -> None:
         batch: list[Purchase] = []
         while True:
-            await let_gather(lane, len(batch))
+            await _linger(queue, len(batch))
             with self._lock:
-                if not lane:
-                    del self._lanes[event]
+                if not queue:
+                    del self._queues[event]
                     return
-            slots = self._real_slots if event in self._real_events else self._unknown_slots
-            async with slots.slot() if len(self._lanes) > 1 else nullcontext():
+            slots = self._known_slots if event in self._known_events else self._unknown_slots
+            async with slots.slot() if len(self._queues) > 1 else nullcontext():
                 with self._lock:
-                    batch = self._take(lane, MAX_BATCH)
-                await self._send(event, batch, lane)
+                    batch = self._take(queue, MAX_BATCH)
+                await self._send(event, batch, queue)
 
-    async def _send(self, event: str, batch: list[Purchase], lane: list[Purchase]) -> None:
+    async def _send(self, event: str, batch: list[Purchase], queue: list[Purchase]) -> None:
         started = monotonic()
         try:
             if batch := _shed_older(batch, started - MAX_WAIT_S):
@@ -127,7 +128,7 @@ class Purchases:
             if isinstance(error, Unavailable) and monotonic() - started >= DEADLINE_S * 0.9:
                 # Those behind have waited long enough. And one timeout would hardly register with the breaker.
                 with self._lock:
-                    batch += self._take(lane, len(lane))
+                    batch += self._take(queue, len(queue))
                 for _ in batch[:4]:
                     self._breaker.record(error)
             self._fail(event, batch, error)
@@ -211,9 +212,9 @@ class Purchases:
             self.submit(event, each)
 
     def _count(self, event: str, decided: Counter[gate.Outcome.ValueType]) -> None:
-        if not decided.keys() <= _SAY_NOTHING_OF_THE_EVENT:
-            self._real_events.add(event)
-        if event in self._real_events:
+        if not decided.keys() <= _NO_PROOF_OF_EVENT:
+            self._known_events.add(event)
+        if event in self._known_events:
             for outcome, count in decided.items():
                 metrics.purchases[event, outcomes.NAMES.get(outcome, "unknown")] += count
 
@@ -225,6 +226,14 @@ class Purchases:
         answer = refused(error) if isinstance(error, Refusal) else UNAVAILABLE
         for each in batch:
             each.request.send(answer)
+
+
+async def _linger(queue: list[Purchase], previous: int) -> None:
+    """After a large batch, waits for the next to grow: a call costs as much for one purchase as for twenty."""
+    for _ in range(MAX_LINGER_MS if previous >= RUSH_BATCH else 0):
+        if len(queue) >= previous // 2:
+            return
+        await asyncio.sleep(0.001)
 
 
 def _shed_older(batch: list[Purchase], oldest: float) -> list[Purchase]:

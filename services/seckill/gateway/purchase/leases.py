@@ -1,4 +1,4 @@
-"""Sold-out leases: leave from inventory to refuse, for a moment, every key that cannot belong to an order.
+"""Sold-out leases: inventory's permission to refuse, for a moment, every key that cannot belong to an order.
 
 The event loop writes and the server's thread reads. A lease takes effect in one assignment, after its keys are in.
 """

@@ -17,10 +17,7 @@ _REFUSALS = {
     gate.OUTCOME_KEY_REUSED: (Code.KEY_REUSED, "This Idempotency-Key belongs to an order of another item or quantity."),
     gate.OUTCOME_RATE_LIMITED: (Code.RATE_LIMITED, "Too many attempts. Wait, then try again."),
     gate.OUTCOME_NOT_FOUND: (Code.NOT_FOUND, "There is no such event or item."),
-    gate.OUTCOME_UNAUTHENTICATED: (
-        Code.UNAUTHENTICATED,
-        "This event needs a token whose claim 'event' names it.",
-    ),
+    gate.OUTCOME_UNAUTHENTICATED: (Code.UNAUTHENTICATED, "This event needs a token whose claim 'event' names it."),
     gate.OUTCOME_BAD_REQUEST: (Code.BAD_REQUEST, "The purchase is not valid."),
 }
 
@@ -30,7 +27,7 @@ def refusal(outcome: int, detail: gate.OutcomeDetail | None = None) -> Response:
         return _encoded(outcome, 0, "")
     wait_s = ceil(detail.retry_after_ms / 1000)
     if outcome == gate.OUTCOME_LIMIT_REACHED and detail.order_id:
-        return problem(*_REFUSALS[gate.OUTCOME_LIMIT_REACHED], members={"orderId": detail.order_id})
+        return problem(*_REFUSALS[gate.OUTCOME_LIMIT_REACHED], order_id=detail.order_id)
     return _encoded(outcome, wait_s, detail.detail)
 
 

@@ -120,6 +120,7 @@ def test_lost_answers_and_a_reload_repeat_one_key_and_win_the_last_unit_once(sta
     expect(page.locator("#left")).to_contain_text("Sold out")
     assert (len(keys) >= 4, len(set(keys)), len(orders_of(stack, event, buyer))) == (True, 1, 1)
 
+    page.unroute_all(behavior="wait")  # or a fetch could still be running when the browser closes
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator(".state")).to_have_text("Cancelled")
     page.get_by_role("button", name="Buy now").click()

@@ -1,4 +1,4 @@
-"""The purchase route. It runs on the server's thread, as callbacks, until the attempt is in its event's lane."""
+"""The purchase route. It runs on the server's thread, as callbacks, until the attempt is in its event's queue."""
 
 from functools import lru_cache, partial
 from time import monotonic
@@ -9,11 +9,12 @@ import msgspec
 from seckill.gateway.app import Gateway
 from seckill.gateway.auth.tokens import Claims, UnknownKey, bearer_token
 from seckill.gateway.http import metrics
-from seckill.gateway.http.bodies import Reading
+from seckill.gateway.http.bodies import BodyReader
+from seckill.gateway.http.openapi import ORDER, Operation
 from seckill.gateway.http.requests import MAX_JSON_BYTES, Request, parse_json
 from seckill.gateway.http.responses import Response, problem, refused
 from seckill.gateway.purchase import outcomes
-from seckill.gateway.purchase.batches import Purchase, Purchases
+from seckill.gateway.purchase.batches import Purchase, PurchaseBatcher
 from seckill.sale.ids import MAX_KEY_LENGTH, MAX_QUANTITY, MAX_SKU_LENGTH
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.inventory_pb2 import OUTCOME_NOT_FOUND
@@ -24,17 +25,38 @@ _BAD_KEY = problem(
 )
 
 
-class _Body(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class PurchaseBody(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     quantity: Annotated[int, msgspec.Meta(ge=1, le=MAX_QUANTITY)] = 1
+
+
+_KEY_HEADER = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "required": True,
+    "description": "The same buyer and key always get the same order.",
+    "example": "6f1c0b52-6c0e-4b9e-8d55-3f0f6a2f7c11",
+    "schema": {"type": "string", "minLength": 1, "maxLength": MAX_KEY_LENGTH},
+}
+BUY = Operation(
+    "POST",
+    "/v1/events/{event}/items/{sku}/orders",
+    "buy",
+    "Buy an item",
+    ORDER._replace(status=202),
+    refusals=[409, 422, 429, 503],
+    body=PurchaseBody,
+    headers=[_KEY_HEADER],
+    description="202 is final. `sold_out` may come before any check of the token, the key or the body.",
+)
 
 
 @lru_cache(maxsize=64)  # a crowd sends the same few bodies
 def _quantity(body: bytes) -> int:
-    return parse_json(body, _Body).quantity
+    return parse_json(body, PurchaseBody).quantity
 
 
 def mount(gateway: Gateway) -> None:
-    purchases = Purchases(gateway.inventory, gateway.orders, max_waiting=gateway.settings.max_waiting_purchases)
+    purchases = PurchaseBatcher(gateway.inventory, gateway.orders, max_waiting=gateway.settings.max_waiting_purchases)
     gateway.process.every(0.5, purchases.streams.retire_old, "Retiring streams")
     gateway.process.every(metrics.IDLE_EVENT_S, purchases.forget_idle_events, "Forgetting idle events")
     is_sold_out, verify, submit = purchases.leases.is_sold_out, gateway.tokens.verify, purchases.submit
@@ -46,7 +68,9 @@ def mount(gateway: Gateway) -> None:
             metrics.purchases[params["event"], "sold_out_leased"] += 1
             return outcomes.SOLD_OUT
         # The body comes before the token's check: the server then gets a crowd's reads together, and wakes once.
-        Reading(request.protocol, request.headers, MAX_JSON_BYTES, partial(check, request, bearer_token(request), key))
+        BodyReader(
+            request.protocol, request.headers, MAX_JSON_BYTES, partial(check, request, bearer_token(request), key)
+        )
         return True
 
     def check(request: Request, token: str, key: str, body: bytes | Refusal) -> None:
@@ -73,4 +97,4 @@ def mount(gateway: Gateway) -> None:
             named = claims.event is not None
             submit(event, Purchase(request, claims.sub, key, sku, _quantity(body), named, monotonic()))
 
-    buyers.direct("POST", "/v1/events/{event}/items/{sku}/orders", begin)
+    buyers.direct(BUY, begin)

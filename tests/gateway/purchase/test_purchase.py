@@ -1,8 +1,8 @@
 """The purchase route against a scripted inventory."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -14,7 +14,7 @@ from tests.gateway.scripted import Client, answer_all, assert_problem, refuse, t
 from tests.support.waiting import eventually
 
 
-def remarking(outcome, **detail):
+def with_details(outcome, **detail):
     def decide(request):
         details = [gate.OutcomeDetail(index=index, **detail) for index in range(len(request.attempts))]
         return answer_all(request, outcome, details=details)
@@ -126,15 +126,15 @@ def test_each_outcome_has_its_problem_and_none_names_a_store(gateway, services, 
 
 
 def test_details_say_when_to_come_back_and_which_order_holds_the_limit(gateway, services):
-    services.decide = remarking(gate.OUTCOME_NOT_STARTED, retry_after_ms=2001)
+    services.decide = with_details(gate.OUTCOME_NOT_STARTED, retry_after_ms=2001)
     assert gateway.buy().headers["retry-after"] == "3"
-    services.decide = remarking(gate.OUTCOME_LIMIT_REACHED, order_id="a" * 32)
+    services.decide = with_details(gate.OUTCOME_LIMIT_REACHED, order_id="a" * 32)
     assert gateway.buy().json()["orderId"] == "a" * 32
 
 
 def test_a_repeat_has_the_ledgers_state_or_else_the_gates(gateway, services):
     order = Order(id=ids.order_id("drop", "ann", "key"), sku="shoe", quantity=1, state=ORDER_STATE_QUEUED)
-    services.decide = remarking(gate.OUTCOME_REPEATED, order=order)
+    services.decide = with_details(gate.OUTCOME_REPEATED, order=order)
     for ledger in (lambda *_: LookUpOrdersResponse(), lambda _, context: refuse(context, "unavailable", "down")):
         services.script["LookUpOrders"] = ledger
         answer = gateway.buy()
@@ -146,11 +146,11 @@ def test_a_repeat_has_the_ledgers_state_or_else_the_gates(gateway, services):
 
 
 def test_a_buyer_never_sees_a_reopening(gateway, services):
-    reopening = remarking(gate.OUTCOME_REOPENING, retry_after_ms=20)
+    reopening = with_details(gate.OUTCOME_REOPENING, retry_after_ms=20)
     services.decide = lambda request: reopening(request) if len(services.batches) < 3 else answer_all(request)
     assert gateway.buy().status == 202
     assert len(services.attempts) == 3
-    services.decide = remarking(gate.OUTCOME_REOPENING, retry_after_ms=3_600_000)
+    services.decide = with_details(gate.OUTCOME_REOPENING, retry_after_ms=3_600_000)
     assert_problem(gateway.buy(), 503, "unavailable")
 
 
@@ -208,9 +208,13 @@ def test_an_idle_stream_is_retired(gateway, services):
 def test_a_stopping_gateway_answers_what_is_in_flight(servers, services):
     gateway = Client(servers, services)
 
+    def accepts_connections():
+        with suppress(ConnectionError), gateway.connect():
+            return True
+
     def stop_then_accept(request):
         gateway.service.process.terminate()
-        time.sleep(0.5)
+        eventually(lambda: not accepts_connections(), interval_s=0.01)
         return answer_all(request)
 
     services.decide = stop_then_accept
@@ -242,4 +246,4 @@ def test_only_events_that_exist_become_metric_labels(gateway, services):
     before = gateway.metric("seckill_http_answers_total", code="not_found")
     assert gateway.buy("made-up", bearer=token()).status == 404
     assert gateway.metric("seckill_gateway_purchases_total", event="made-up") == 0
-    assert gateway.metric("seckill_http_answers_total", code="not_found") == before + 1
+    eventually(lambda: gateway.metric("seckill_http_answers_total", code="not_found") == before + 1)

@@ -80,7 +80,7 @@ def test_sockets_are_bounded_and_are_told_when_the_gateway_stops(servers, servic
     assert gateway.service.process.wait(30) == 0
 
 
-@pytest.mark.parametrize("ending", ["vanishes", "vanishes before its token", "bad token", "talks on", "says goodbye"])
+@pytest.mark.parametrize("ending", ["vanishes", "vanishes before its token", "bad token", "sends more", "closes"])
 def test_a_socket_is_let_go_however_it_ends(gateway, ending):
     process = psutil.Process(gateway.service.process.pid)
     before, first = process.num_fds(), {"vanishes before its token": None, "bad token": "bad"}
@@ -88,11 +88,11 @@ def test_a_socket_is_let_go_however_it_ends(gateway, ending):
     for each in sockets:
         if ending != "vanishes before its token":
             each.recv()
-        if ending == "talks on":
+        if ending == "sends more":
             each.send("more")
             each.recv()
-        if ending == "says goodbye":
+        if ending == "closes":
             each.close()
         else:
             each.sock.close()
-    eventually(lambda: process.num_fds() < before + 10, timeout_s=10)
+    eventually(lambda: process.num_fds() < before + 10)

@@ -4,10 +4,10 @@ from hashlib import sha256
 from importlib.resources import files
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.http.etags import Validated
+from seckill.gateway.http.etags import TaggedResponse
+from seckill.gateway.http.openapi import Answer, Operation
 from seckill.gateway.http.requests import Request
 from seckill.gateway.http.responses import Response, problem
-from seckill.sale.ids import is_event_name
 from seckill.sale.refusals import Code
 
 POLICY = (
@@ -20,29 +20,32 @@ ASSETS = {
     "client.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
+PAGE = Answer("The page.", media_types=["text/html"], etag=True)
+FILE = Answer("The file.", media_types=list(ASSETS.values()), etag=True)
 _NO_PAGE = problem(Code.NOT_FOUND, "There is no such page.")
 
 
-def _load(name: str, media_type: str) -> Validated:
-    body = files("seckill.gateway").joinpath("page", name).read_bytes()
+def _load(name: str, media_type: str) -> TaggedResponse:
+    body = files("seckill.gateway.web").joinpath("static", name).read_bytes()
     headers = (
         ("content-type", f"{media_type}; charset=utf-8"),
         ("content-security-policy", POLICY),
         ("referrer-policy", "no-referrer"),
     )
-    return Validated.of(body, sha256(body).hexdigest()[:16], headers, (("cache-control", "public, max-age=60"),))
+    return TaggedResponse.of(body, sha256(body).hexdigest()[:16], headers, (("cache-control", "public, max-age=60"),))
 
 
 def mount(gateway: Gateway) -> None:
     index = _load("index.html", "text/html")
     assets = {name: _load(name, media_type) for name, media_type in ASSETS.items()}
 
-    def page(request: Request) -> Response:
-        return index.answer(request) if is_event_name(request.params["event"]) else _NO_PAGE
-
     def asset(request: Request) -> Response:
         found = assets.get(request.params["name"])
         return found.answer(request) if found else _NO_PAGE
 
-    gateway.buyers.direct("GET", "/sale/{event}", page)
-    gateway.buyers.direct("GET", "/sale/assets/{name}", asset)
+    gateway.buyers.direct(
+        Operation("GET", "/sale/{event}", "getPage", "The sale page", PAGE, public=True), index.answer
+    )
+    gateway.buyers.direct(
+        Operation("GET", "/sale/assets/{name}", "getAsset", "A file of the sale page", FILE, public=True), asset
+    )

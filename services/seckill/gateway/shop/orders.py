@@ -1,4 +1,4 @@
-"""The shop's view of the ledger: orders and what happens to them, the change feed, the export and dead letters."""
+"""The shop's view of the ledger: orders and what happens to them, the change feed and the export."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -7,15 +7,18 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.http.requests import Request
+from seckill.gateway.http.openapi import ORDER, ORDER_PAGE, Answer, Operation
+from seckill.gateway.http.requests import PageQuery, Request
 from seckill.gateway.http.responses import NO_STORE, Download, Response, json_response, problem
-from seckill.gateway.paging import PageQuery, orders_page
 from seckill.sale.refusals import Code, Refusal
-from seckill.sale.views import STATE_NAMES, change_view, order_view, time_view
+from seckill.sale.views import STATE_NAMES, ChangeView, change_view, doc, order_page_view, order_view
 from seckill.v1 import order_pb2 as messages
 from seckill.v1.order_pb2_grpc import OrderServiceStub
 from seckill.v1.sale_pb2 import ORDER_STATE_UNSPECIFIED, Money
 
+EVENT = "/v1/events/{event}"
+ONE = EVENT + "/orders/{id}"
+CHANGE_REFUSALS = (400, 409, 413)
 EXPORT_DEADLINE_S = 3600
 EXPORT_PIECE_DEADLINE_S = 30
 _STATES = {name: number for number, name in STATE_NAMES.items() if name != "queued"}
@@ -28,38 +31,50 @@ _FLAGS = {
 Text = Annotated[str, msgspec.Meta(min_length=1, max_length=255, pattern=r"^[^\x00]*$")]
 
 
-class _Search(PageQuery):
+class OrderSearch(PageQuery):
     buyer: Text = ""
     sku: Text = ""
-    state: Text = ""
-    reference: Text = ""
-    flagged: Literal["true"] | None = None
+    state: Annotated[Text, doc(enum=list(_STATES))] = ""
+    reference: Annotated[Text, doc("Of a payment.")] = ""
+    flagged: Annotated[Literal["true"] | None, doc(type="string", enum=["true"])] = None
 
 
-class _DeadLetterQuery(msgspec.Struct, forbid_unknown_fields=True):
-    after: Annotated[str, msgspec.Meta(max_length=255, pattern=r"^[^\x00]*$")] = ""
+class AmountBody(msgspec.Struct, forbid_unknown_fields=True):
+    amount: Annotated[str, doc(examples=["199.00"])]
+    currency: Annotated[str, doc(examples=["CNY"])] = ""
 
 
-class _Amount(msgspec.Struct, forbid_unknown_fields=True):
-    amount: str
-    currency: str = ""
-
-
-class _Payment(msgspec.Struct, forbid_unknown_fields=True):
+class PaymentBody(msgspec.Struct, forbid_unknown_fields=True):
     reference: Annotated[str, msgspec.Meta(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
-    amount: _Amount | None = None
+    amount: Annotated[AmountBody | None, doc("Checked against the price times the quantity.")] = None
 
 
-class _Refund(msgspec.Struct, forbid_unknown_fields=True):
+class RefundBody(msgspec.Struct, forbid_unknown_fields=True):
     restock: bool = False
+
+
+class ChangePageView(msgspec.Struct):
+    changes: list[ChangeView]
+    next: Annotated[str, doc("The cursor for the next call, also when this page is empty.")]
+    head: Annotated[str, doc("The cursor after the newest change.")]
+
+
+CHANGES = Answer("The changes after the cursor.", ChangePageView)
+CSV = Answer("Chunked. If it fails, the connection is cut before the last chunk.", media_types=["text/csv"])
+_SEARCH = "Stored orders that match every filter"
+_REFUND = "Record that a paid or refund_due order was refunded"
+_PAY = (
+    "Idempotent on the reference. A late payment answers 200 with the state refund_due. One with the wrong amount, "
+    "or a second one, is recorded and answers 409 with the order."
+)
 
 
 def mount(gateway: Gateway) -> None:
     route, call, ledger = gateway.shop.route, gateway.order.call, OrderServiceStub(gateway.order.channel)
 
-    @route("GET", "/v1/events/{event}/orders")
+    @route(Operation("GET", f"{EVENT}/orders", "searchOrders", _SEARCH, ORDER_PAGE, query=OrderSearch))
     async def search(request: Request) -> Response:
-        query = request.query(_Search)
+        query = request.query(OrderSearch)
         if query.state and query.state not in _STATES:
             raise Refusal(Code.BAD_REQUEST, f"The list has stored orders, whose states are {', '.join(_STATES)}.")
         message = messages.ListOrdersRequest(
@@ -72,39 +87,38 @@ def mount(gateway: Gateway) -> None:
             after=query.position,
             limit=query.limit,
         )
-        return orders_page(await call(ledger.ListOrders, message))
+        return json_response(order_page_view(await call(ledger.ListOrders, message)))
 
-    @route("GET", "/v1/events/{event}/orders/{id}")
+    @route(Operation("GET", ONE, "getOrder", "One order. A queued one is stored first.", ORDER))
     async def show(request: Request) -> Response:
         return _order(await call(ledger.GetOrder, messages.GetOrderRequest(**request.params)))
 
-    @route("POST", "/v1/events/{event}/orders/{id}/pay")
+    @route(Operation("POST", f"{ONE}/pay", "pay", "Record a payment", ORDER, [409], body=PaymentBody, description=_PAY))
     async def pay(request: Request) -> Response:
-        payment = await request.json(_Payment)
+        payment = await request.json(PaymentBody)
         amount = Money(amount=payment.amount.amount, currency=payment.amount.currency) if payment.amount else None
         message = messages.PayOrderRequest(**request.params, reference=payment.reference, amount=amount)
         paid = await gateway.order_changes.send(message)
         if paid.flag:
             detail = _FLAGS.get(paid.flag, "The payment was recorded, but does not pay for the order.")
-            return problem(paid.flag, detail, members={"order": order_view(paid.order)})
+            return problem(paid.flag, detail, order=order_view(paid.order))
         return _order(paid)
 
-    @route("POST", "/v1/events/{event}/orders/{id}/cancel")
+    @route(Operation("POST", f"{ONE}/cancel", "cancel", "Cancel an unpaid order", ORDER, CHANGE_REFUSALS))
     async def cancel(request: Request) -> Response:
         return _order(await gateway.order_changes.send(messages.CancelOrderRequest(**request.params)))
 
-    @route("POST", "/v1/events/{event}/orders/{id}/refund")
+    @route(Operation("POST", f"{ONE}/refund", "refund", _REFUND, ORDER, [409], body=RefundBody))
     async def refund(request: Request) -> Response:
-        restock = (await request.json(_Refund)).restock
+        restock = (await request.json(RefundBody)).restock
         return _order(await gateway.order_changes.send(messages.RefundOrderRequest(**request.params, restock=restock)))
 
-    @route("GET", "/v1/events/{event}/changes")
+    @route(Operation("GET", f"{EVENT}/changes", "listChanges", "The change feed", CHANGES, query=PageQuery))
     async def changes(request: Request) -> Response:
         query = request.query(PageQuery)
         message = messages.ListChangesRequest(event=request.params["event"], after=query.position, limit=query.limit)
         page = await call(ledger.ListChanges, message)
-        views = list(map(change_view, page.changes))
-        return json_response({"changes": views, "next": str(page.next), "head": str(page.head)})
+        return json_response(ChangePageView(list(map(change_view, page.changes)), str(page.next), str(page.head)))
 
     async def csv_pieces(event: str) -> AsyncGenerator[bytes, None]:
         message = messages.ExportOrdersRequest(event=event)
@@ -119,40 +133,12 @@ def mount(gateway: Gateway) -> None:
         finally:
             stream.cancel()
 
-    @route("GET", "/v1/events/{event}/orders.csv")
+    @route(Operation("GET", f"{EVENT}/orders.csv", "exportOrders", "Every stored order", CSV))
     async def export(request: Request) -> Download:
         event = request.params["event"]
         name = ("content-disposition", f'attachment; filename="{event}-orders.csv"')
         return Download((("content-type", "text/csv; charset=utf-8"), name, NO_STORE), csv_pieces(event))
 
-    @route("GET", "/v1/events/{event}/dead-letters")
-    async def dead_letters(request: Request) -> Response:
-        after = request.query(_DeadLetterQuery).after
-        page = await call(ledger.ListDeadLetters, messages.ListDeadLettersRequest(**request.params, after=after))
-        return json_response(
-            {"deadLetters": list(map(_dead_letter_view, page.dead_letters)), "next": page.next or None}
-        )
-
-    @route("POST", "/v1/events/{event}/dead-letters/{id}/redrive")
-    async def redrive(request: Request) -> Response:
-        return _order(await call(ledger.RedriveDeadLetter, messages.RedriveDeadLetterRequest(**request.params)))
-
-    @route("POST", "/v1/events/{event}/dead-letters/{id}/cancel")
-    async def cancel_dead_letter(request: Request) -> Response:
-        await call(ledger.CancelDeadLetter, messages.CancelDeadLetterRequest(**request.params))
-        return json_response({"id": request.params["id"]})
-
 
 def _order(response: Any) -> Response:
     return json_response(order_view(response.order))
-
-
-def _dead_letter_view(letter: messages.DeadLetter) -> dict[str, object]:
-    return {
-        "id": letter.id,
-        "reason": letter.reason,
-        "traceId": letter.trace_id or None,
-        "failedAt": time_view(letter.failed_ms),
-        "order": order_view(letter.order) if letter.HasField("order") else None,
-        "parked": letter.parked,
-    }

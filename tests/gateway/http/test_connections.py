@@ -38,9 +38,9 @@ def test_slow_and_idle_connections_block_no_buyer_and_are_closed(servers, servic
             crowd.append((kind, connection := held.enter_context(gateway.connect())))
             connection.sendall(openings[kind])
         assert gateway.buy(key="honest").status == 202
-        last_words = {kind: read_until_closed(connection) for kind, connection in crowd}
-    assert b"did not arrive in time" in last_words["half its body"]
-    assert b"did not arrive in time" in last_words["half its chunks"]
+        received = {kind: read_until_closed(connection) for kind, connection in crowd}
+    assert b"did not arrive in time" in received["half its body"]
+    assert b"did not arrive in time" in received["half its chunks"]
     assert [attempt.key for attempt in services.attempts] == ["honest"]
 
 

@@ -1,12 +1,16 @@
 """A buyer's own orders. Another buyer's order is as absent as one that never was."""
 
 from seckill.gateway.app import Gateway
-from seckill.gateway.http.requests import Request
+from seckill.gateway.http.openapi import ORDER, ORDER_PAGE, Operation
+from seckill.gateway.http.requests import PageQuery, Request
 from seckill.gateway.http.responses import Response, json_response
-from seckill.gateway.paging import PageQuery, orders_page
-from seckill.sale.views import order_view
+from seckill.sale.views import order_page_view, order_view
 from seckill.v1.order_pb2 import CancelOrderRequest
 from seckill.v1.sale_pb2 import Order
+
+ORDERS = "/v1/events/{event}/orders"
+_LIST = "The buyer's orders, queued ones included"
+_LIVE = "A WebSocket to this path gets the same orders, and then each change to them."
 
 
 def mount(gateway: Gateway) -> None:
@@ -16,17 +20,17 @@ def mount(gateway: Gateway) -> None:
         buyer = await gateway.tokens.buyer_of(request)
         return await gateway.orders.one(request.params["event"], buyer, request.params["id"])
 
-    @route("GET", "/v1/events/{event}/orders")
+    @route(Operation("GET", ORDERS, "listMyOrders", _LIST, ORDER_PAGE, query=PageQuery, description=_LIVE))
     async def list_orders(request: Request) -> Response:
         buyer, query = await gateway.tokens.buyer_of(request), request.query(PageQuery)
         page = await gateway.orders.page(request.params["event"], buyer, after=query.position, limit=query.limit)
-        return orders_page(page)
+        return json_response(order_page_view(page))
 
-    @route("GET", "/v1/events/{event}/orders/{id}")
+    @route(Operation("GET", ORDERS + "/{id}", "getMyOrder", "One of the buyer's orders", ORDER))
     async def show(request: Request) -> Response:
         return json_response(order_view(await own_order(request)))
 
-    @route("POST", "/v1/events/{event}/orders/{id}/cancel")
+    @route(Operation("POST", ORDERS + "/{id}/cancel", "cancelMyOrder", "Cancel an unpaid order", ORDER, [409]))
     async def cancel(request: Request) -> Response:
         # Looked up first: the order service drains the broker for an unknown id, which no buyer may set off at will.
         order = await own_order(request)

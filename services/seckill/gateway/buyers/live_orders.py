@@ -7,8 +7,8 @@ from prometheus_client import Gauge
 
 from seckill.gateway.app import Gateway
 from seckill.gateway.auth.tokens import BadToken
-from seckill.gateway.clients.feeds import Feeds
-from seckill.gateway.http.sockets import Send, Sockets
+from seckill.gateway.clients.feeds import ChangeFeeds
+from seckill.gateway.http.sockets import Send, SocketEndpoint
 from seckill.sale.refusals import Unavailable
 from seckill.sale.views import order_view
 
@@ -19,9 +19,9 @@ PING_EVERY_S = 25
 
 
 def mount(gateway: Gateway) -> None:
-    feeds = Feeds(gateway.order)
+    feeds = ChangeFeeds(gateway.order)
 
-    async def talk(token: str, params: dict[str, str], send: Send) -> None:
+    async def stream_orders(token: str, params: dict[str, str], send: Send) -> None:
         event = params["event"]
         claims = await gateway.tokens.verify_with_new_keys(token, event)
         async with feeds.watch(event, claims.sub) as inbox:
@@ -42,6 +42,6 @@ def mount(gateway: Gateway) -> None:
                     await send({"type": "order", "order": order_view(order)})
         raise BadToken("The token has expired.")
 
-    sockets = Sockets(talk, most=gateway.settings.max_websockets, stopping=gateway.process.stopping)
+    sockets = SocketEndpoint(stream_orders, max_open=gateway.settings.max_websockets, stopping=gateway.process.stopping)
     OPEN.set_function(lambda: sockets.open)
     gateway.buyers.websocket("/v1/events/{event}/orders")(sockets.serve)

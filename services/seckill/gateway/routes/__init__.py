@@ -1,1 +1,0 @@
-"""Each module here has a function `mount(gateway: Gateway) -> None`, which the gateway calls as it starts."""

@@ -1,0 +1,1 @@
+"""The sale page and its static files."""
