@@ -14,7 +14,7 @@ from seckill.gateway.http.openapi import ORDER, Operation
 from seckill.gateway.http.requests import MAX_JSON_BYTES, Request, parse_json
 from seckill.gateway.http.responses import Response, problem, refused
 from seckill.gateway.purchase import outcomes
-from seckill.gateway.purchase.batches import Purchase, PurchaseBatcher
+from seckill.gateway.purchase.batches import Purchase, PurchaseQueues
 from seckill.sale.ids import MAX_KEY_LENGTH, MAX_QUANTITY, MAX_SKU_LENGTH
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.inventory_pb2 import OUTCOME_NOT_FOUND
@@ -56,7 +56,7 @@ def _quantity(body: bytes) -> int:
 
 
 def mount(gateway: Gateway) -> None:
-    purchases = PurchaseBatcher(gateway.inventory, gateway.orders, max_waiting=gateway.settings.max_waiting_purchases)
+    purchases = PurchaseQueues(gateway.inventory, gateway.orders, max_waiting=gateway.settings.max_waiting_purchases)
     gateway.process.every(0.5, purchases.streams.retire_old, "Retiring streams")
     gateway.process.every(metrics.IDLE_EVENT_S, purchases.forget_idle_events, "Forgetting idle events")
     is_sold_out, verify, submit = purchases.leases.is_sold_out, gateway.tokens.verify, purchases.submit

@@ -58,7 +58,7 @@ class Purchase(msgspec.Struct, gc=False):
     since: float
 
 
-class PurchaseBatcher:
+class PurchaseQueues:
     def __init__(self, inventory: Downstream, orders: OrderLookup, *, max_waiting: int) -> None:
         self.leases = Leases()
         self.streams = PurchaseStreams(inventory)
