@@ -65,7 +65,7 @@ $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Seckill needs Python 3.11 or newer: make PYTHON=...")'
 	$(PYTHON) -m venv --clear .venv/setup
 	.venv/setup/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt $(UV) py-rattler
-	.venv/setup/bin/python scripts/install_python.py $(PYTHON_VERSION) "$$PWD/.venv/python"
+	.venv/setup/bin/python -P cli/seckill_cli/stack/conda.py Python "$$PWD/.venv/python" python=$(PYTHON_VERSION)
 	.venv/python/bin/python -m venv --without-pip .venv
 	.venv/setup/bin/uv pip install --quiet --python $(BIN)/python $(UV)
 	@rm -r .venv/setup

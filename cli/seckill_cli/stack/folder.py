@@ -62,11 +62,11 @@ def write_private(path: Path, text: str, *, drafts: Path | None = None) -> Path:
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True) -> Iterator[int]:
     """Without `wait`, raises BlockingIOError if the lock is taken. The kernel frees it when its holder dies."""
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield
+        yield file.fileno()
 
 
 class Folder:

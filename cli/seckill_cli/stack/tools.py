@@ -4,9 +4,10 @@ Each set has a prefix named after its pins, so a change of version installs afre
 marker file is written, so an interrupted installation is simply done again. XDG_CACHE_HOME moves the cache.
 """
 
-import asyncio
 import hashlib
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,29 +69,25 @@ def install(name: str) -> Path:
     prefix = user_cache_path("seckill", ensure_exists=True) / f"{name}-{pins}"
     marker = prefix / ".installed"
     if not marker.exists():
-        with locked(prefix.with_suffix(".lock")):
+        with locked(prefix.with_suffix(".lock")) as lock:
             if not marker.exists():
                 with suppress(FileNotFoundError):
                     shutil.rmtree(prefix)
                 try:
-                    asyncio_thread = ThreadPoolExecutor(1)  # The caller may be inside an event loop.
-                    asyncio_thread.submit(asyncio.run, _install_packages(name, prefix)).result()
+                    _install_packages(name, prefix, lock)
                     _install_jars(tools.jars.splitlines(), prefix)
-                except Exception as error:  # rattler's errors share no base class.
+                except Exception as error:  # jgo's errors share no base class.
                     raise StackError(f"Could not install {name}: {' '.join(str(error).split())}") from error
                 marker.touch()
     return prefix
 
 
-async def _install_packages(name: str, prefix: Path) -> None:
-    import rattler
-
-    with console.status(f"Looking up {name}"):
-        machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], TOOL_SETS[name].packages, virtual_packages=machine)
-    size_mb = sum(record.size or 0 for record in records) / 1e6
-    console.print(f"Installing {name} ({size_mb:.0f} MB, once) into {prefix}", markup=False, soft_wrap=True)
-    await rattler.install(records, target_prefix=prefix, show_progress=console.is_terminal)
+def _install_packages(name: str, prefix: Path, lock: int) -> None:
+    """The installer shares the lock, since it goes on writing if this process is killed."""
+    command = [sys.executable, "-P", "-m", "seckill_cli.stack.conda", name, str(prefix), *TOOL_SETS[name].packages]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, pass_fds=[lock])
+    if done.returncode:
+        raise StackError(done.stdout or f"The installer ended with status {done.returncode}.")
 
 
 def _install_jars(lines: list[str], prefix: Path) -> None:

@@ -1,6 +1,8 @@
 """The installer's own logic. Every test that starts a server exercises the real downloads."""
 
 import hashlib
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,7 +17,7 @@ def attempts(tmp_path, monkeypatch):
     """What each installation of the set "sample" will raise, in turn; None for one that works."""
     outcomes = []
 
-    async def install_packages(name, prefix):
+    def install_packages(name, prefix, lock):
         prefix.mkdir()
         (prefix / f"attempt-{len(outcomes)}").touch()
         if error := outcomes.pop(0):
@@ -52,3 +54,23 @@ def test_a_jar_is_used_only_if_it_has_its_pinned_hash(attempts, tmp_path, monkey
         tools.install("sample")
     jar.write_bytes(b"genuine")
     assert (tools.install("sample") / "jars" / "a-1.jar").read_bytes() == b"genuine"
+
+
+def test_rattlers_own_failure_is_reported_with_its_reason(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setitem(tools.TOOL_SETS, "sample", tools.ToolSet(("sample >=>1",), ()))
+    with pytest.raises(StackError, match=r"^Could not install sample: .*>=>"):
+        tools.install("sample")
+    assert "rattler" not in sys.modules
+
+
+@pytest.mark.parametrize(("spec", "status"), [("tzdata", 0), ("tzdata >=>1", 1)])
+def test_the_installer_never_shuts_its_interpreter_down_under_rattlers_threads(tmp_path, spec, status):
+    """The crash itself is rare, so an exit handler stands in for it."""
+    script = (
+        "import atexit, os, runpy; atexit.register(os._exit, 99);"
+        "runpy.run_module('seckill_cli.stack.conda', run_name='__main__')"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "sample", tmp_path, spec], capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert (tmp_path / "share/zoneinfo/UTC").exists() == (status == 0)
