@@ -29,16 +29,16 @@ MAX_BODY_BYTES = 1 << 20
 _HEAD = re.compile(rb"HTTP/1\.[01] (\d{3}).*?\r\ncontent-length: *(\d{1,9})\r\n", re.IGNORECASE | re.DOTALL)
 
 
-class _Body(msgspec.Struct):
+class _PurchaseAnswer(msgspec.Struct):
     id: str = ""
     code: str = ""
 
 
-_decode = msgspec.json.Decoder(_Body).decode
+_decode = msgspec.json.Decoder(_PurchaseAnswer).decode
 
 
 @dataclass
-class Tally:
+class CrowdResult:
     outcomes: Counter[str] = field(default_factory=Counter)
     """Each purchase's last answer: "accepted", a problem's code, "http_<status>" or "no_answer"."""
     order_ids: list[str] = field(default_factory=list)
@@ -79,7 +79,7 @@ class Crowd:
         except (ValueError, KeyError):
             raise CommandError("The gateway's URL must look like http://host:port or https://host.") from None
         self._connections, self._retry_for_s = connections, retry_for_s
-        self.tally = Tally()
+        self.tally = CrowdResult()
 
     def purchases(self, event: str, skus: Sequence[str], buyers: Iterable[str], secret: str) -> Iterator[bytes]:
         """The items take turns. Every buyer uses the same key, so running a crowd again repeats its purchases."""
@@ -92,7 +92,7 @@ class Crowd:
         for number, buyer in enumerate(buyers):
             yield f"{heads[number % len(heads)]}Authorization: Bearer {sign(buyer)}\r\n\r\n".encode()
 
-    async def rush(self, purchases: Iterable[bytes]) -> Tally:
+    async def rush(self, purchases: Iterable[bytes]) -> CrowdResult:
         """Stops early once a purchase has had to be given up, so that it ends by itself when the gateway is gone."""
         waiting = iter(purchases)
         began = time.monotonic()
@@ -127,7 +127,7 @@ class _Connection:
         self._host, self._port, self._tls = host, port, tls
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
-    async def ask(self, request: bytes) -> tuple[int, _Body]:
+    async def ask(self, request: bytes) -> tuple[int, _PurchaseAnswer]:
         """The status is 0 when there was no answer that Seckill could have sent."""
         try:
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
@@ -140,11 +140,11 @@ class _Connection:
                 body = await reader.readexactly(int(head[2]))
         except (OSError, EOFError, RuntimeError, asyncio.LimitOverrunError):  # uvloop: RuntimeError once closed.
             self.close()
-            return 0, _Body()
+            return 0, _PurchaseAnswer()
         try:
             return int(head[1]), _decode(body)
         except msgspec.DecodeError:
-            return int(head[1]), _Body()
+            return int(head[1]), _PurchaseAnswer()
 
     def close(self) -> None:
         if self._streams:

@@ -20,7 +20,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, t
 from seckill_cli.client.display import render_audit, show, table, text
 from seckill_cli.client.shop import Json, Shop, path_of
 from seckill_cli.client.tokens import buyer_token_signer
-from seckill_cli.crowd import ACCEPTED, Crowd, Tally
+from seckill_cli.crowd import ACCEPTED, Crowd, CrowdResult
 from seckill_cli.stack.folder import StackError
 from seckill_cli.stack.tools import BAR_OPTIONS, console
 
@@ -33,7 +33,7 @@ PRODUCT = {
 }
 
 
-def faults_of(*, due: int, tally: Tally, stored_ids: list[str], audit: Json) -> list[str]:
+def faults_of(*, due: int, tally: CrowdResult, stored_ids: list[str], audit: Json) -> list[str]:
     """Why a sale in which `due` orders should have been accepted was not exact."""
     checks = {
         f"{tally.outcomes[ACCEPTED]:,} purchases were accepted instead of {due:,}": tally.outcomes[ACCEPTED] == due,
@@ -128,18 +128,13 @@ class Demo:
         if answer.status >= 300:
             raise StackError(f"The shop's API refused {kind}/{name}: {answer.data.decode(errors='replace')}")
 
-    async def _send_crowd(self, buyers: int) -> Tally:
+    async def _send_crowd(self, buyers: int) -> CrowdResult:
         crowd = Crowd(self._env["SECKILL_URL"])
         names, skus = (f"buyer-{n}" for n in range(buyers)), [item["sku"] for item in self._items]
         signed = crowd.purchases(self._name, skus, names, self._env["SECKILL_BUYER_SECRET"])
         # Signed beforehand, as a shop's buyers are, so that signing is not counted in the speed.
         purchases = list(track(signed, "Signing buyers in", buyers, **BAR_OPTIONS))
-        columns = (
-            TextColumn("Buying"),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TextColumn("{task.description}", markup=False),
-        )
+        columns = ("Buying", BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False))
         with Progress(*columns, **BAR_OPTIONS) as progress:
             bar = progress.add_task("", total=buyers)
             rush = asyncio.create_task(crowd.rush(purchases))

@@ -1,4 +1,4 @@
-"""The `seckill` command: one subcommand for each module in commands/, imported only when it is needed.
+"""The `seckill` command: one subcommand for each module under commands/, imported only when it is needed.
 
 A command reports an expected failure by raising click.ClickException, which prints one line and exits with 1.
 """
@@ -9,18 +9,17 @@ from typing import Any
 
 import click
 
-from seckill_cli import commands
+from seckill_cli.commands import client, stack
+
+PACKAGES = {module.name: package for package in (client, stack) for module in pkgutil.iter_modules(package.__path__)}
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__) if module.name[0] != "_")
+        return sorted(PACKAGES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
+        return import_module(f"{PACKAGES[cmd_name].__name__}.{cmd_name}").command if cmd_name in PACKAGES else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -31,7 +30,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="seckill")
 def main() -> None:
     """Run flash sales that sell exactly the stock. Start with `seckill demo`."""

@@ -33,6 +33,8 @@ def sale(stack):
     Http(stack, event).pay(id := accepted(stack, event, HOSTILE), "[red]ref")
     ids = [id, accepted(stack, event, "ann"), accepted(stack, event, "bob")]
     assert [Http(stack, event).get(id)[0] for id in ids] == [None] * 3
+    # The gate hears of the payment from the feed, a little later.
+    eventually(lambda: stack.shop("GET", f"/v1/events/{event}").json()["items"][0]["held"] == 2)
     return event, ids
 
 

@@ -177,8 +177,13 @@ def test_dashboards_and_alerts_name_only_metrics_that_a_process_declares(stack, 
     declared = set(re.findall(r"^# TYPE (\w+)", pages, re.MULTILINE))
     files = "".join(path.read_text() for path in (CHART / "files/observability").iterdir())
     assert {name.removesuffix("_bucket") for name in re.findall(r"\bseckill_\w+", files)} <= declared
-    groups = stack.http.request("GET", f"{stack.env['SECKILL_PROMETHEUS_URL']}/api/v1/rules").json()["data"]["groups"]
-    rules = [rule for group in groups for rule in group["rules"]]
+
+    def evaluated_rules():
+        groups = stack.http.request("GET", f"{stack.env['SECKILL_PROMETHEUS_URL']}/api/v1/rules").json()["data"]
+        rules = [rule for group in groups["groups"] for rule in group["rules"]]
+        return all(rule["health"] != "unknown" for rule in rules) and rules
+
+    rules = eventually(evaluated_rules)
     assert {(rule["health"], rule["state"] == "firing") for rule in rules} == {("ok", False)}
 
 

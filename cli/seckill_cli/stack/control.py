@@ -12,8 +12,8 @@ from pathlib import Path
 from shlex import split
 
 from seckill_cli.stack.folder import LOOPBACK, Folder, StackError
-from seckill_cli.stack.leftovers import end, members, sweep
 from seckill_cli.stack.options import Options
+from seckill_cli.stack.processes import end_processes, end_stack_processes, stack_processes
 from seckill_cli.stack.program import MARK, STOP_TIMEOUT_S
 from seckill_cli.stack.tools import console, install
 
@@ -108,11 +108,11 @@ def down(path: Path) -> bool:
     supervisors = []
     with suppress(FileNotFoundError):
         recorded = folder.supervisor_pid.read_text()
-        supervisors = [process for process in members(folder) if recorded == f"{process.pid}\n"]
-    end(supervisors, SUPERVISOR_STOP_TIMEOUT_S)
-    leftovers = sweep(folder)
+        supervisors = [process for process in stack_processes(folder) if recorded == f"{process.pid}\n"]
+    end_processes(supervisors, SUPERVISOR_STOP_TIMEOUT_S)
+    orphans = end_stack_processes(folder)
     folder.supervisor_pid.unlink(missing_ok=True)
-    return bool(supervisors or leftovers)
+    return bool(supervisors or orphans)
 
 
 def interrupt_on_termination() -> None:

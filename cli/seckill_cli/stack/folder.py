@@ -47,7 +47,7 @@ def free_port() -> int:
     with _choosing:
         # SystemRandom, as two test runs with one seed would choose alike.
         for port in random.SystemRandom().sample(PORTS, 200):
-            if is_free(port) and _reserve(port):
+            if _reserve(port) and is_free(port):  # A probe binds the port, so it must never touch another's.
                 return port
     raise StackError(f"There is no free port on {LOOPBACK}.")
 
@@ -113,9 +113,8 @@ class Folder:
     def forget_taken_ports(self) -> list[int]:
         """Gives up, and returns, the ports that another program has taken since. Call it while nothing runs."""
         ports = {path.stem: int(path.read_text()) for path in self.state.glob("*.port")}
-        for port in ports.values():
-            _reserve(port)
-        taken = {name: port for name, port in ports.items() if not is_free(port)}
+        ours = {port for port in ports.values() if port in _handed_out or _reserve(port)}
+        taken = {name: port for name, port in ports.items() if not (port in ours and is_free(port))}
         for name in taken:
             self.forget_port(name)
         return sorted(taken.values())

@@ -1,7 +1,7 @@
 """One long-running program: how to configure it, start it, see that it is ready, and end it.
 
 Each program has a session of its own, so that a terminal's Ctrl-C cannot stop programs in the wrong order. Each also
-carries the variable MARK, which names its folder. That, and never a pid file, is how leftovers are recognised.
+carries the variable MARK, which names its folder. That, and never a pid file, is how a stack's processes are found.
 """
 
 import os
@@ -51,7 +51,6 @@ def raise_open_files_limit() -> None:
 
 
 class Program:
-    tool_set: ClassVar[str] = ""
     stop_signal: ClassVar[signal.Signals] = signal.SIGTERM
 
     def __init__(self, folder: Folder, name: str, config: Mapping[str, object] | None = None) -> None:

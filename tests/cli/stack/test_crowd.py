@@ -69,6 +69,6 @@ def test_a_malformed_url_is_named(url):
     ],
 )
 def test_the_demo_calls_a_sale_exact_only_if_it_was(outcomes, stored_ids, balanced, fault):
-    tally = crowd.Tally(Counter(outcomes), ["a", "b"])
+    tally = crowd.CrowdResult(Counter(outcomes), ["a", "b"])
     faults = faults_of(due=2, tally=tally, stored_ids=stored_ids, audit={"balanced": balanced})
     assert [fault in text for text in faults] == ([True] if fault else [])

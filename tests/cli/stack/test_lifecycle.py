@@ -14,7 +14,7 @@ import urllib3
 
 from seckill_cli.stack.control import down
 from seckill_cli.stack.folder import Folder
-from seckill_cli.stack.leftovers import members
+from seckill_cli.stack.processes import stack_processes
 from tests.support.waiting import eventually
 
 SECKILL = [sys.executable, "-m", "seckill_cli"]
@@ -49,7 +49,7 @@ def test_the_demo_sells_exactly_stays_up_and_can_be_stopped_without_its_supervis
     for name in ("gateway", "redis"):
         os.kill(int((folder.pids / name).read_text()), signal.SIGSTOP)
     assert seckill("down", "--dir", folder.path).stdout == "Stopped.\n"
-    assert not members(folder)
+    assert not stack_processes(folder)
     assert not list(folder.pids.iterdir())
 
 
@@ -59,8 +59,8 @@ def test_a_start_that_is_cut_short_leaves_nothing_running(folder, number):
         eventually(lambda: (folder.pids / "redis").exists(), 200)
         up.send_signal(number)
     if number == signal.SIGKILL:
-        eventually(lambda: not members(folder))
-    assert not members(folder)
+        eventually(lambda: not stack_processes(folder))
+    assert not stack_processes(folder)
 
 
 @pytest.mark.slow
@@ -70,7 +70,7 @@ def test_a_bad_setting_fails_the_start_with_its_cause(folder):
     )
     assert done.returncode == 1
     assert "SECKILL_DATABASE_POOL_SIZE" in done.stderr
-    assert not members(folder)
+    assert not stack_processes(folder)
 
 
 @pytest.mark.slow
@@ -82,7 +82,7 @@ def test_ctrl_c_ends_a_stack_in_the_foreground(folder):
         finally:
             up.send_signal(signal.SIGINT)
     assert up.returncode == 0
-    assert not members(folder)
+    assert not stack_processes(folder)
 
 
 @pytest.mark.slow

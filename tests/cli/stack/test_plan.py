@@ -12,7 +12,7 @@ from seckill.runtime.settings import Settings
 from seckill_cli.main import main
 from seckill_cli.stack.folder import LOOPBACK, Folder
 from seckill_cli.stack.options import ROLES, Options
-from seckill_cli.stack.plan import Plan
+from seckill_cli.stack.supervisor.plan import Plan
 
 
 def plan_in(path, **options):

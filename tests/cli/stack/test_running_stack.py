@@ -9,9 +9,16 @@ import pytest
 import redis
 
 from seckill_cli.stack.folder import LOOPBACK
-from seckill_cli.stack.leftovers import members
+from seckill_cli.stack.processes import stack_processes
 from seckill_cli.stack.program import http_ok
 from tests.support.waiting import eventually
+
+
+def of_each_process(stack, read):
+    """Starts again if a process ends meanwhile, as the workers of other tests' events do."""
+    return eventually(
+        lambda: [item for process in stack_processes(stack.folder) for item in read(process)], retry=(psutil.Error,)
+    )
 
 
 def test_the_env_file_has_the_fixed_names(stack):
@@ -20,22 +27,24 @@ def test_the_env_file_has_the_fixed_names(stack):
     assert stack.run("redis-cli", "-u", stack.env["SECKILL_REDIS_URL"], "ping").stdout == "PONG\n"
     assert http_ok(stack.env["SECKILL_GATEWAY_METRICS_URL"])
     for name in ("gateway", "inventory", "order", "image", "operator", "redis", "kafka", "database"):
-        assert psutil.Process(stack.pid(name)) in members(stack.folder)
+        assert psutil.Process(stack.pid(name)) in stack_processes(stack.folder)
 
 
 def test_everything_listens_on_loopback_only(stack):
-    sockets = [each for process in members(stack.folder) for each in process.net_connections()]
+    sockets = of_each_process(stack, psutil.Process.net_connections)
     assert {each.laddr.ip.removeprefix("::ffff:") for each in sockets if each.status == psutil.CONN_LISTEN} == {
         LOOPBACK
     }
 
 
 def test_other_users_can_read_nothing_in_the_folder(stack):
-    assert [path.name for path in stack.folder.path.iterdir() if path.stat().st_mode & 0o077] == []
+    # A draft of targets.json may vanish between the listing and its turn.
+    modes = eventually(lambda: {path.name: path.stat().st_mode for path in stack.folder.path.iterdir()})
+    assert [name for name, mode in modes.items() if mode & 0o077] == []
 
 
 def test_no_secret_is_on_a_command_line(stack):
-    commands = " ".join(word for process in members(stack.folder) for word in process.cmdline())
+    commands = " ".join(of_each_process(stack, psutil.Process.cmdline))
     secrets = [path.read_text() for path in stack.folder.state.glob("*.secret") if path.stem != "kafka-cluster"]
     assert secrets
     assert not any(secret in commands for secret in secrets)

@@ -20,7 +20,6 @@ _SHORT_RUN = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 class Kafka(Program):
     """Config: server.properties. Brokers that share a Folder share a cluster id."""
 
-    tool_set = "kafka"
     is_short_lived = False
 
     @property
@@ -60,12 +59,8 @@ class Kafka(Program):
         self.create_data(format_storage)
 
     def command(self) -> Command:
-        return [
-            *self._java(is_short_lived=self.is_short_lived),
-            "-Dlog4j2.level=INFO",
-            "kafka.Kafka",
-            "server.properties",
-        ]
+        java = self._java(is_short_lived=self.is_short_lived)
+        return [*java, "-Dlog4j2.level=INFO", "kafka.Kafka", "server.properties"]
 
     def is_ready(self) -> bool:
         """The port opens early, but a broker answers only once it has caught up and is unfenced."""
@@ -80,8 +75,6 @@ class Kafka(Program):
 
 class RabbitMQ(Program):
     """Config: rabbitmq.conf keys."""
-
-    tool_set = "rabbitmq"
 
     @property
     def url(self) -> str:

@@ -13,13 +13,15 @@ from seckill_cli.stack.tools import tool
 ACCOUNT = "seckill"
 
 
-class Database(Program):
+class DatabaseServer(Program):
+    scheme: str
+
     @property
     def url(self) -> str:
         return self.url_of(ACCOUNT)
 
     def url_of(self, database: str) -> str:
-        return f"{self.tool_set}://{ACCOUNT}:{self.password}@{self.address}/{database}"
+        return f"{self.scheme}://{ACCOUNT}:{self.password}@{self.address}/{database}"
 
     def create_database(self, name: str) -> str:
         """Returns its URL."""
@@ -39,10 +41,10 @@ class Database(Program):
         return True
 
 
-class MySQL(Database):
+class MySQL(DatabaseServer):
     """Config: mysqld options."""
 
-    tool_set = "mysql"
+    scheme = "mysql"
 
     def defaults(self) -> Mapping[str, object]:
         return {
@@ -89,10 +91,10 @@ class MySQL(Database):
         return [tool("mysqld"), "--no-defaults", *(["--user=root"] if os.geteuid() == 0 else [])]
 
 
-class PostgreSQL(Database):
+class PostgreSQL(DatabaseServer):
     """Config: postgresql.conf parameters."""
 
-    tool_set = "postgresql"
+    scheme = "postgresql"
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave.
 
     def defaults(self) -> Mapping[str, object]:

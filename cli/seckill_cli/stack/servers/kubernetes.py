@@ -31,9 +31,7 @@ def certificates(folder: Folder, name: str) -> Path:
     return path
 
 
-class Etcd(Program):
-    tool_set = "kubernetes"
-
+class HttpsServer(Program):
     @property
     def url(self) -> str:
         return f"https://{self.address}"
@@ -42,6 +40,8 @@ class Etcd(Program):
     def tls(self) -> Path:
         return certificates(self.folder, self.name)
 
+
+class Etcd(HttpsServer):
     def defaults(self) -> Mapping[str, object]:
         peer = f"https://{LOOPBACK}:{self.other_port('peer')}"
         tls = {
@@ -71,22 +71,13 @@ class Etcd(Program):
         return http_ok(f"{self.url}/health", tls=client)
 
 
-class ApiServer(Program):
-    tool_set = "kubernetes"
+class ApiServer(HttpsServer):
     stop_signal = signal.SIGKILL  # It keeps nothing of its own, and would wait a minute for open watches.
 
     def __init__(self, folder: Folder, name: str, config: Mapping[str, object] | None = None, *, etcd: Etcd) -> None:
         super().__init__(folder, name, config)
         self.etcd = etcd
         self.kubeconfig = folder.kubeconfig
-
-    @property
-    def url(self) -> str:
-        return f"https://{self.address}"
-
-    @property
-    def tls(self) -> Path:
-        return certificates(self.folder, self.name)
 
     def defaults(self) -> Mapping[str, object]:
         accounts_key = certificates(self.folder, "service-accounts") / "tls.key"
@@ -139,8 +130,6 @@ class ApiServer(Program):
 
 class GarbageCollector(Program):
     """Deletes what a deleted event owned. Start it after applying the CRD, which it is otherwise slow to notice."""
-
-    tool_set = "kubernetes"
 
     def defaults(self) -> Mapping[str, object]:
         return {

@@ -15,8 +15,6 @@ ALERT_RULES = Path(__file__).parent.with_name("alerts.yaml")
 class Jaeger(Program):
     """conda-forge's build has the web UI but no OTLP, so spans reach it in Zipkin's format."""
 
-    tool_set = "jaeger"
-
     @property
     def url(self) -> str:
         return f"http://{self.address}"
@@ -60,7 +58,6 @@ class Jaeger(Program):
 class Prometheus(Program):
     """Scrapes whatever the folder's targets.json lists."""
 
-    tool_set = "prometheus"
     alertmanager = ""
 
     @property

@@ -1,4 +1,4 @@
-"""The process behind a running stack: it starts the plan's programs side by side, keeps them up, and ends them.
+"""Starts the plan's programs side by side, keeps them up, and ends them.
 
 It talks to the command that launched it in lines. Standard input brings the options as JSON, then either "detach" or
 its end, which stops the stack: so a launcher that dies, however it dies, leaves nothing behind. Standard output
@@ -18,15 +18,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seckill_cli.stack.folder import Folder, StackError, locked, write_private
-from seckill_cli.stack.keeper import Keeper, stop_together
-from seckill_cli.stack.leftovers import sweep
 from seckill_cli.stack.options import DEFAULT_STORES, Options
-from seckill_cli.stack.plan import WAITS_FOR, Plan, Step
+from seckill_cli.stack.processes import end_stack_processes
 from seckill_cli.stack.program import raise_open_files_limit
 from seckill_cli.stack.service import Service
+from seckill_cli.stack.supervisor.plan import WAITS_FOR, Plan, Step
+from seckill_cli.stack.supervisor.restarter import Restarter, stop_together
 
 if TYPE_CHECKING:
-    from seckill_cli.stack.workers import Workers
+    from seckill_cli.stack.supervisor.workers import WorkerDeployments
 
 
 def report(kind: str, text: str = "") -> None:
@@ -37,8 +37,8 @@ def report(kind: str, text: str = "") -> None:
 class Supervisor:
     def __init__(self, plan: Plan, stopping: threading.Event) -> None:
         self._plan, self._stopping = plan, stopping
-        self._keepers: list[Keeper] = []
-        self._workers: Workers | None = None
+        self._restarters: list[Restarter] = []
+        self._workers: WorkerDeployments | None = None
         self._starting = threading.Lock()
         self._started: dict[str, Future[None]] = {}
         self._pool = ThreadPoolExecutor(len(plan.parts))
@@ -49,7 +49,7 @@ class Supervisor:
         self._write_targets([])
         with self._starting:
             self._started = {part: self._pool.submit(self._start_part, part) for part in self._plan.parts}
-        from seckill_cli.stack.workers import Workers  # The client is slow to import, so the servers go first.
+        from seckill_cli.stack.supervisor.workers import WorkerDeployments  # Slow to import, so servers go first.
 
         pending = set(self._started.values())
         while pending and not self._stopping.is_set():
@@ -57,19 +57,19 @@ class Supervisor:
             for part in done:
                 part.result()
         if not self._stopping.is_set():
-            self._workers = Workers(self._plan.folder, self._plan.process_settings(), self._write_targets)
+            self._workers = WorkerDeployments(self._plan.folder, self._plan.process_settings(), self._write_targets)
             report("ready")
 
     def stop(self) -> None:
         """Seckill's processes go first, so that they can finish their work with the stores."""
         with self._starting:
             self._stopping.set()
-        services = [keeper for keeper in self._keepers if isinstance(keeper.program, Service)]
+        services = [restarter for restarter in self._restarters if isinstance(restarter.program, Service)]
         with ThreadPoolExecutor(1) as beside:
             if self._workers:
                 beside.submit(self._workers.stop)
             stop_together(services)
-        stop_together(keeper for keeper in self._keepers if keeper not in services)
+        stop_together(restarter for restarter in self._restarters if restarter not in services)
         while wait(self._started.values(), 0.05).not_done:
             for programs in self._plan.parts.values():
                 programs[0].kill()
@@ -83,13 +83,13 @@ class Supervisor:
         with self._starting:
             if self._stopping.is_set():
                 return
-            keepers = [Keeper(program) for program in programs if not isinstance(program, Step)]
-            self._keepers += keepers
+            restarters = [Restarter(program) for program in programs if not isinstance(program, Step)]
+            self._restarters += restarters
         report("starting", programs[0].name)
         if isinstance(step := programs[0], Step):
             step.run()
-        for keeper in keepers:
-            keeper.first_start.result()
+        for restarter in restarters:
+            restarter.first_start.result()
         report("started", programs[0].name)
 
     def _write_targets(self, workers: list[Service]) -> None:
@@ -112,8 +112,8 @@ def supervise(folder: Folder, options: Options, stopping: threading.Event) -> No
             ) from None
         write_private(folder.supervisor_pid, f"{os.getpid()}\n")
         cleanup.callback(folder.supervisor_pid.unlink, missing_ok=True)
-        sweep(folder)
-        cleanup.callback(sweep, folder)
+        end_stack_processes(folder)
+        cleanup.callback(end_stack_processes, folder)
         for store in DEFAULT_STORES:
             if kind := getattr(options, store):
                 write_private(folder.state / store, kind)
@@ -149,5 +149,4 @@ def main() -> None:
         sys.exit(1)
 
 
-if __name__ == "__main__":
-    main()
+main()

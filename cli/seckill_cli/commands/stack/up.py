@@ -1,5 +1,3 @@
-"""seckill up: the local stack."""
-
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +6,7 @@ from typing import Any
 
 import click
 
-from seckill_cli.commands._stack_options import folder_option
+from seckill_cli.commands.stack import folder_option
 
 
 def _parse_replicas(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, int]:

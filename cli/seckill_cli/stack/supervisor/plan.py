@@ -51,7 +51,9 @@ class ApplyCrd(Step):
         self.run_once(
             [*kubectl, "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", crd], "failed"
         )
-        self.run_once([*kubectl, "wait", "--for=condition=Established", "--timeout=120s", "-f", crd], "failed")
+        # Waiting for a condition fails at once while a new CRD has none. They appear with its accepted names.
+        for sign in ("jsonpath={.status.acceptedNames.kind}=SeckillEvent", "condition=Established"):
+            self.run_once([*kubectl, "wait", f"--for={sign}", "--timeout=120s", "-f", crd], "failed")
 
 
 class Plan:
@@ -89,9 +91,8 @@ class Plan:
 
     def write_files(self) -> None:
         programs = self.folder.path / "bin"
-        write_private(programs / "seckill", f'#!/bin/sh\nexec {quote(sys.executable)} -P -m seckill_cli "$@"\n').chmod(
-            0o700
-        )
+        launcher = f'#!/bin/sh\nexec {quote(sys.executable)} -P -m seckill_cli "$@"\n'
+        write_private(programs / "seckill", launcher).chmod(0o700)
         for name in ("kubectl", "redis-cli"):
             (programs / name).unlink(missing_ok=True)
             (programs / name).symlink_to(tool(name))

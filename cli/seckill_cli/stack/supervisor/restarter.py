@@ -16,7 +16,7 @@ MAX_BACKOFF_S = 2
 STABLE_AFTER_S = 10
 
 
-class Keeper:
+class Restarter:
     def __init__(self, program: Program, on_change: Callable[[], None] = lambda: None) -> None:
         self.program = program
         self.is_ready = False
@@ -24,7 +24,7 @@ class Keeper:
         """Done once the program has been ready, or has failed to get there."""
         self._on_change = on_change
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name=program.name, daemon=True)
+        self._thread = threading.Thread(target=self._keep_running, name=program.name, daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -35,7 +35,7 @@ class Keeper:
         self.program.kill()
         self._settle(StackError(f"{self.program.name} was stopped before it was ready."))
 
-    def _keep(self) -> None:
+    def _keep_running(self) -> None:
         backoff_s = 0.0
         while not self._stopping.wait(backoff_s):
             if (self.program.folder.hold / self.program.name).exists():
@@ -80,6 +80,6 @@ class Keeper:
             self.first_start.set_exception(error) if error else self.first_start.set_result(None)
 
 
-def stop_together(keepers: Iterable[Keeper]) -> None:
+def stop_together(restarters: Iterable[Restarter]) -> None:
     with ThreadPoolExecutor(32) as pool:
-        list(pool.map(Keeper.stop, keepers))
+        list(pool.map(Restarter.stop, restarters))

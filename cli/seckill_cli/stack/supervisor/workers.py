@@ -13,9 +13,9 @@ from typing import Any
 from kubernetes import client, config
 
 from seckill_cli.stack.folder import Folder
-from seckill_cli.stack.keeper import Keeper, stop_together
 from seckill_cli.stack.servers.kubernetes import NAMESPACE
 from seckill_cli.stack.service import Service
+from seckill_cli.stack.supervisor.restarter import Restarter, stop_together
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def status_of(deployment: Json, *, running: int, ready: int) -> Json:
     }
 
 
-class Workers:
+class WorkerDeployments:
     def __init__(
         self, folder: Folder, settings: Mapping[str, object], on_change: Callable[[list[Service]], None]
     ) -> None:
@@ -54,7 +54,7 @@ class Workers:
         # Its replies are read as plain JSON, which its annotations do not cover.
         self._api: Any = client.AppsV1Api(config.new_client_from_config(str(folder.kubeconfig)))  # type: ignore[no-untyped-call]
         self._deployments: dict[str, Json] = {}
-        self._running: dict[str, tuple[Json, Service, Keeper]] = {}
+        self._running: dict[str, tuple[Json, Service, Restarter]] = {}
         self._changed = threading.Event()
         self._stopping = threading.Event()
         self._scaling = threading.Lock()
@@ -107,8 +107,10 @@ class Workers:
         deployments = self._deployments
         self._scale({name: pod for each in deployments.values() for name, pod in replicas_of(each).items()})
         for name, deployment in deployments.items():
-            keepers = [self._running[replica][2] for replica in replicas_of(deployment) if replica in self._running]
-            status = status_of(deployment, running=len(keepers), ready=sum(keeper.is_ready for keeper in keepers))
+            restarters = [self._running[replica][2] for replica in replicas_of(deployment) if replica in self._running]
+            status = status_of(
+                deployment, running=len(restarters), ready=sum(restarter.is_ready for restarter in restarters)
+            )
             before = deployment.get("status", {})
             if any(before.get(field) != value for field, value in status.items() if field != "conditions"):
                 self._api.patch_namespaced_deployment_status(
@@ -122,7 +124,7 @@ class Workers:
             stale = [
                 self._running.pop(name) for name in list(self._running) if wanted.get(name) != self._running[name][0]
             ]
-            stop_together(keeper for _, _, keeper in stale)
+            stop_together(restarter for _, _, restarter in stale)
             for _, worker, _ in stale:
                 self._folder.forget_port(f"{worker.name}.admin")
                 shutil.rmtree(worker.home, ignore_errors=True)
@@ -131,6 +133,6 @@ class Workers:
                 container = wanted[name]["spec"]["containers"][0]
                 own = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
                 worker = Service(self._folder, name, {**self._settings, **own})
-                self._running[name] = wanted[name], worker, Keeper(worker, self._changed.set)
+                self._running[name] = wanted[name], worker, Restarter(worker, self._changed.set)
             if stale or missing:
                 self._on_change([worker for _, worker, _ in self._running.values()])

@@ -11,7 +11,7 @@ from seckill_cli.stack.folder import Folder, StackError
 from seckill_cli.stack.program import MARK, STOP_TIMEOUT_S
 
 
-def members(folder: Folder) -> list[psutil.Process]:
+def stack_processes(folder: Folder) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -20,7 +20,7 @@ def members(folder: Folder) -> list[psutil.Process]:
     return found
 
 
-def end(processes: list[psutil.Process], timeout_s: float) -> None:
+def end_processes(processes: list[psutil.Process], timeout_s: float) -> None:
     """Asks, and after the timeout kills. psutil checks that an id still belongs to the same process."""
     for numbers, wait_s in (((signal.SIGTERM, signal.SIGCONT), timeout_s), ((signal.SIGKILL,), STOP_TIMEOUT_S)):
         for process in processes:
@@ -34,14 +34,14 @@ def end(processes: list[psutil.Process], timeout_s: float) -> None:
         raise StackError(f"Could not end process {', '.join(str(process.pid) for process in processes)}.")
 
 
-def sweep(folder: Folder) -> int:
-    """Ends every member, and returns how many there were."""
-    found = members(folder)
+def end_stack_processes(folder: Folder) -> int:
+    """Ends them and their children, and returns how many had the mark."""
+    found = stack_processes(folder)
     family = set(found)
     for process in found:
         with suppress(psutil.NoSuchProcess):  # PostgreSQL's children overwrite their environment.
             family.update(process.children(recursive=True))
-    end([process for process in family if process.pid != os.getpid()], STOP_TIMEOUT_S)
+    end_processes([process for process in family if process.pid != os.getpid()], STOP_TIMEOUT_S)
     for path in folder.pids.glob("*"):
         path.unlink(missing_ok=True)
     return len(found)

@@ -1,11 +1,9 @@
-"""seckill demo: a whole sale on the local stack."""
-
 from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
-from seckill_cli.commands._stack_options import DEFAULT_FOLDER, FOLDER
+from seckill_cli.commands.stack import DEFAULT_FOLDER, FOLDER
 
 
 @click.command()

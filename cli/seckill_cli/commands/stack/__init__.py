@@ -1,4 +1,4 @@
-"""Options that the stack's commands share."""
+"""The commands that run the local stack, and the options that they share."""
 
 from pathlib import Path
 

@@ -1,10 +1,8 @@
-"""seckill down: the end of a local stack."""
-
 from pathlib import Path
 
 import click
 
-from seckill_cli.commands._stack_options import folder_option
+from seckill_cli.commands.stack import folder_option
 
 
 @click.command()
