@@ -7,11 +7,12 @@ from pathlib import Path
 
 import click
 
-from bench.load import YARDSTICK
-from bench.sales import own_stack
+from bench.support.load import YARDSTICK
+from bench.support.sales import own_stack
 
-_HELPERS = {"__main__", "classic_guards", "load", "photos", "sales"}
-_MODULES = sorted({module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])} - _HELPERS)
+_MODULES = sorted(
+    {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])} - {"__main__", "support"}
+)
 COMMANDS = {"compare": [str(YARDSTICK / "compare")], **{name: ["-m", f"bench.{name}"] for name in _MODULES}}
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import click
 
-from bench.sales import PATIENCE_S, stack_process, wait_until
+from bench.support.sales import PATIENCE_S, stack_process, wait_until
 from seckill_cli.client.shop import Shop
 
 READY = '.status.conditions[?(@.type=="Ready")]'

@@ -6,8 +6,8 @@ from collections import Counter
 import click
 import redis
 
-from bench.load import cpu_seconds, expect, megabytes, purchase_path, rush, rush_and_store, warm_up
-from bench.sales import open_sale
+from bench.support.load import cpu_seconds, expect, megabytes, purchase_path, rush, rush_and_store, warm_up
+from bench.support.sales import open_sale
 
 
 def spent_us(before: dict[str, float], count: int) -> str:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 import psutil
 
-from bench.sales import sold_out_sale, stack_process, wait_until
+from bench.support.sales import sold_out_sale, stack_process, wait_until
 
 
 def export_figures(orders: int) -> tuple[float, dict[str, list[float]]]:

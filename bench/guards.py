@@ -12,8 +12,8 @@ from functools import partial
 import click
 import uvloop
 
-from bench.classic_guards import GaveUp, Guard, Optimistic, QueuedRowLock, RedisLocks, RowLock, Unguarded
-from bench.sales import open_sale, wait_until_stored
+from bench.support.classic_guards import GaveUp, Guard, Optimistic, QueuedRowLock, RedisLocks, RowLock, Unguarded
+from bench.support.sales import open_sale, wait_until_stored
 from seckill.gateway.purchase.streams import PurchaseStreams
 from seckill.runtime.concurrency.batching import Batcher
 from seckill.runtime.rpc.client import Downstream

@@ -5,7 +5,7 @@ import time
 import click
 from sqlalchemy import update
 
-from bench.sales import sold_out_sale, wait_until
+from bench.support.sales import sold_out_sale, wait_until
 from seckill.order.ledger.events import find_event
 from seckill.order.ledger.schema import holds
 from seckill.runtime.settings import Settings

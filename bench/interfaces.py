@@ -12,9 +12,9 @@ import aiohttp
 import click
 import urllib3
 
-from bench.load import expect, request, rush
-from bench.photos import camera_photo, upload_copies
-from bench.sales import fill, filled_order, open_sale, sold_out_sale
+from bench.support.load import expect, request, rush
+from bench.support.photos import camera_photo, upload_copies
+from bench.support.sales import fill, filled_order, open_sale, sold_out_sale
 from seckill_cli.client.shop import Shop
 from seckill_cli.client.tokens import buyer_token_signer
 

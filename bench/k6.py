@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from bench.sales import PLENTY, open_sale, wait_until_stored
+from bench.support.sales import PLENTY, open_sale, wait_until_stored
 from seckill_cli.client.shop import Shop
 from seckill_cli.stack.folder import LOOPBACK
 from seckill_cli.stack.program import raise_open_files_limit

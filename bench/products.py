@@ -10,9 +10,9 @@ import click
 import urllib3
 from sqlalchemy import Column, Engine, Integer, MetaData, String, Table
 
-from bench.load import expect, purchase_path, request, rush
-from bench.photos import stack_url
-from bench.sales import sold_out_sale, wait_until
+from bench.support.load import expect, purchase_path, request, rush
+from bench.support.photos import stack_url
+from bench.support.sales import sold_out_sale, wait_until
 from seckill.catalog.binlog import Binlog
 from seckill.catalog.capture import TICK_S
 from seckill.catalog.table import products

@@ -6,7 +6,7 @@ import time
 import click
 import redis
 
-from bench.sales import fill, open_sale, wait_until_stored
+from bench.support.sales import fill, open_sale, wait_until_stored
 
 
 @click.command(help=__doc__)

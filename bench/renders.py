@@ -13,8 +13,8 @@ import aiohttp
 import click
 import uvloop
 
-from bench.photos import camera_photo, stack_url, upload_copies
-from bench.sales import sold_out_sale
+from bench.support.photos import camera_photo, stack_url, upload_copies
+from bench.support.sales import sold_out_sale
 from seckill_cli.crowd import ACCEPTED, Crowd
 
 IMAGE_CLIENTS = 4

@@ -5,8 +5,17 @@ from typing import Any
 
 import click
 
-from bench.load import Result, expect, megabytes, purchase_path, rush_and_store, scripted, warm_up
-from bench.sales import ANY_NUMBER, PLENTY, open_sale, open_sales, sizes
+from bench.support.load import (
+    Result,
+    expect,
+    megabytes,
+    purchase_path,
+    rush_and_store,
+    rush_on_items,
+    scripted,
+    warm_up,
+)
+from bench.support.sales import ANY_NUMBER, PLENTY, open_sale, open_sales
 
 PATIENT = {"duration": "10m"}
 
@@ -21,13 +30,6 @@ def one_sale(purchases: int, stock: int = PLENTY, buyers: int = 0) -> Result:
         return timed([event], requests=purchases, buyers=buyers)
 
 
-def items(count: int) -> Result:
-    skus = sizes(count)
-    with open_sale(items=[{"sku": sku, "stock": PLENTY} for sku in skus]) as event:
-        warm_up(event)
-        return timed([event], **scripted(lambda n: purchase_path(event, skus[n * 7919 % count]), 200 * count))
-
-
 def events(count: int, purchases: int, conns: int) -> Result:
     with open_sales(count, workers={"min": 0}) as names:
         return timed(names, **scripted(lambda n: purchase_path(names[n % count]), purchases), conns=conns)
@@ -37,7 +39,7 @@ DIMENSIONS: dict[str, Callable[[int], Result]] = {
     "50,000 orders": lambda times: one_sale(50_000 * times),
     "5 orders for each of 5,000 buyers, with no limit": lambda times: one_sale(25_000 * times, buyers=5000),
     "100,000 buyers for 1,000 units": lambda times: one_sale(100_000 * times, 1000),
-    "100 items, 200 orders each": lambda times: items(100 * times),
+    "100 items, 200 orders each": lambda times: rush_on_items(100 * times, 20_000 * times, **PATIENT),
     "10 events that share 20,000 orders": lambda times: events(10 * times, 20_000, 256),
     "10 events, 1,000 orders and 100 connections each": lambda times: events(10 * times, 10_000 * times, 1000 * times),
 }

@@ -17,8 +17,18 @@ from typing import Any
 import click
 from joserfc import jwk, jws, jwt
 
-from bench.load import Result, expect, megabytes, purchase_path, rush, rush_and_store, scripted, warm_up
-from bench.sales import ANY_NUMBER, PLENTY, open_sale, open_sales, own_stack, sizes
+from bench.support.load import (
+    Result,
+    expect,
+    megabytes,
+    purchase_path,
+    rush,
+    rush_and_store,
+    rush_on_items,
+    scripted,
+    warm_up,
+)
+from bench.support.sales import ANY_NUMBER, PLENTY, open_sale, open_sales, own_stack
 
 ISSUER = "https://shop.example"
 KEYS: dict[str, jwk.Key] = {
@@ -68,13 +78,6 @@ def many_events(count: int) -> Result:
         return expect(rush_and_store(events, **scripted(lambda n: purchase_path(events[n % count]))), 202)
 
 
-def many_items(count: int) -> Result:
-    skus = sizes(count)
-    with open_sale(items=[{"sku": sku, "stock": PLENTY} for sku in skus]) as event:
-        warm_up(event)
-        return expect(rush_and_store([event], **scripted(lambda n: purchase_path(event, skus[n * 7919 % count]))), 202)
-
-
 def one_size_sold_out() -> Result:
     with open_sale(items=[{"sku": "shoe", "stock": PLENTY}, {"sku": "gone", "stock": 0}]) as event:
         warm_up(event)
@@ -97,8 +100,8 @@ SHAPES: dict[str, Callable[[], Result]] = {
     "RS256": partial(signed_with, "RS256"),
     "ES256": partial(signed_with, "ES256"),
     "10 events": partial(many_events, 10),
-    "100 items": partial(many_items, 100),
-    "1,000 items": partial(many_items, 1000),
+    "100 items": partial(rush_on_items, 100),
+    "1,000 items": partial(rush_on_items, 1000),
     "one size sold out": one_size_sold_out,
     "rate-limited": partial(refused, {"rateLimit": {"event": {"perSecond": 10, "burst": 10}}}, 429),
     "over the limit": partial(refused, {"rateLimit": ANY_NUMBER["rateLimit"]}, 409, buyers=1000),

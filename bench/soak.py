@@ -5,8 +5,8 @@ from collections import Counter
 
 import click
 
-from bench.load import megabytes, purchase_path, rush
-from bench.sales import open_sale, wait_until_stored
+from bench.support.load import megabytes, purchase_path, rush
+from bench.support.sales import open_sale, wait_until_stored
 from seckill_cli.client.shop import Shop
 
 PARTS = 10

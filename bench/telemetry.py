@@ -16,8 +16,8 @@ from unittest.mock import patch
 import click
 import psutil
 
-from bench.load import expect, purchase_path, rush, warm_up
-from bench.sales import PLENTY, open_sale, own_stack, stack_processes, wait_until_stored
+from bench.support.load import expect, purchase_path, rush, warm_up
+from bench.support.sales import PLENTY, open_sale, own_stack, stack_processes, wait_until_stored
 
 # Spans leave every 5 s by default. Sooner costs a little more, and puts the export inside the run that caused it.
 OBSERVED = {"OTEL_BSP_SCHEDULE_DELAY": "1000"}

@@ -24,7 +24,7 @@ import pyvips
 import urllib3
 from platformdirs import user_cache_path
 
-from bench.photos import camera_photo, stack_url, upload_copies
+from bench.support.photos import camera_photo, stack_url, upload_copies
 from seckill_cli.stack.folder import LOOPBACK, Folder
 from seckill_cli.stack.program import Command, Program, http_ok
 

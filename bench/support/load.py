@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-from bench.sales import stack_processes, wait_until_stored
+from bench.support.sales import PLENTY, open_sale, sizes, stack_processes, wait_until_stored
 from seckill_cli.client.tokens import buyer_token_signer
 
-YARDSTICK = Path(__file__).parent / "yardstick"
+YARDSTICK = Path(__file__).parents[1] / "yardstick"
 Result = dict[str, Any]
 
 
@@ -81,6 +81,15 @@ def rush_and_store(events: list[str], **flags: Any) -> Result:
     wait_until_stored(*events)
     seconds = result["seconds"] + time.monotonic() - answered
     return result | {"stored_s": seconds, "stored_per_second": round(result["statuses"].get("202", 0) / seconds)}
+
+
+def rush_on_items(count: int, purchases: int = 60_000, **flags: Any) -> Result:
+    """Spreads the purchases evenly over a new sale of so many items."""
+    skus = sizes(count)
+    with open_sale(items=[{"sku": sku, "stock": PLENTY} for sku in skus]) as event:
+        warm_up(event)
+        script = scripted(lambda n: purchase_path(event, skus[n * 7919 % count]), purchases)
+        return expect(rush_and_store([event], **script | flags), 202) | {"megabytes": megabytes()}
 
 
 def cpu_seconds() -> dict[str, float]:
