@@ -31,6 +31,7 @@ import urllib3
 from seckill.runtime.settings import Settings
 from seckill_cli.client.tokens import buyer_token_signer
 from seckill_cli.stack.control import running
+from seckill_cli.stack.folder import Folder
 from seckill_cli.stack.options import Options
 from seckill_cli.stack.program import http_ok
 from tests.support.waiting import eventually
@@ -42,12 +43,11 @@ def from_now(**delta):
     return (datetime.now(UTC) + timedelta(**delta)).isoformat(timespec="seconds")
 
 
-class Stack:
-    def __init__(self, path, *, env=None, **options):
-        self._cleanup = ExitStack()
-        started = self._cleanup.enter_context(running(path, Options(**options), env))
-        self.folder = started.folder
-        self.env = {**(env or {}), **started.env}
+class StackClient:
+    """Uses a stack that is already running, through its folder, its variables and HTTP."""
+
+    def __init__(self, path, env):
+        self.folder, self.env = Folder(path), env
         self.url, self.shop_url = self.env["SECKILL_URL"], self.env["SECKILL_SHOP_URL"]
         self.token = buyer_token_signer(self.env["SECKILL_BUYER_SECRET"])
         self.http = urllib3.PoolManager(maxsize=32, retries=False, timeout=60)
@@ -57,9 +57,6 @@ class Stack:
         """By field name, as `servers.service(role, **stack.settings)` takes them."""
         fields = {name.removeprefix("SECKILL_").lower(): value for name, value in self.env.items()}
         return {name: value for name, value in fields.items() if name in Settings.model_fields}
-
-    def close(self):
-        self._cleanup.close()
 
     def run(self, *command, input=None, check=True, timeout_s=180):
         """Runs a command as after `source env`."""
@@ -165,3 +162,13 @@ class Stack:
             yield
         finally:
             hold.unlink()
+
+
+class Stack(StackClient):
+    def __init__(self, path, *, env=None, **options):
+        self._cleanup = ExitStack()
+        started = self._cleanup.enter_context(running(path, Options(**options), env))
+        super().__init__(path, {**(env or {}), **started.env})
+
+    def close(self):
+        self._cleanup.close()
