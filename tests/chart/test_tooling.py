@@ -1,4 +1,4 @@
-"""Skaffold and the release workflow cannot run here, so their files are checked instead."""
+"""Skaffold and the workflows cannot run here, so their files are checked instead."""
 
 import json
 import os
@@ -27,11 +27,9 @@ def with_profile(name):
     return config
 
 
+@pytest.mark.skipif("SKAFFOLD_SCHEMA" not in os.environ, reason="Set SKAFFOLD_SCHEMA to Skaffold's v4beta13.json.")
 def test_skaffold_yaml_matches_skaffolds_schema():
-    beside_the_project = ROOT.parent / "shared/data/skaffold-v4beta13.schema.json"
-    path = Path(os.environ.get("SKAFFOLD_SCHEMA", beside_the_project))
-    if "SKAFFOLD_SCHEMA" not in os.environ and not path.exists():
-        pytest.skip("Set SKAFFOLD_SCHEMA to the path of Skaffold's v4beta13.json.")
+    path = Path(os.environ["SKAFFOLD_SCHEMA"])
     validator = jsonschema.Draft7Validator(json.loads(path.read_text()))
     for config in (SKAFFOLD, with_profile("dev"), with_profile("load-test")):
         validator.validate(config)
