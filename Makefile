@@ -8,6 +8,8 @@ PIP := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -
 COMPILE := $(BIN)/python -m compileall -q services cli operator
 TOOL := $(BIN)/python -m seckill_cli.stack.tools
 SECKILL_CHAOS_ROUNDS ?= 200
+# Named by its time, so that the next run does not replace a failure's report.
+REPORT := build/test-reports/$(shell date +%Y%m%d-%H%M%S).xml
 
 .PHONY: help install dev demo test test-slow chaos e2e bench lint format generate constraints
 
@@ -24,7 +26,9 @@ demo: install ## Run a sale of 1,000 units to 100,000 buyers; ARGS=--keep stays 
 	@$(BIN)/seckill demo $(ARGS)
 
 test: dev ## Run the tests against real servers; ARGS go to pytest
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --junit-xml $(REPORT) -o junit_logging=all \
+	  -o junit_log_passing_tests=false $(ARGS) || { echo "This run's report is kept in $(REPORT)." >&2; exit 1; }
+	@rm -f $(REPORT)
 
 test-slow: dev ## Run the tests that are too long for `make test`
 	$(BIN)/pytest -m slow $(ARGS)

@@ -9,7 +9,7 @@ concurrency: release
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     strategy:
       matrix:
         python: ["3.11", "3.13"]
@@ -19,6 +19,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # The upgrade test starts earlier releases.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
@@ -26,7 +27,14 @@ jobs:
         run: |
           version=$(python -c "import tomllib; print(tomllib.load(open('pyproject.toml', 'rb'))['project']['version'])")
           test "$GITHUB_REF_NAME" = "v$version" || { echo "pyproject.toml has the version $version." >&2; exit 1; }
-      - run: make lint test PYTHON_VERSION=${{ matrix.python }}
+      - run: .ci/run
+        env:
+          PYTHON_VERSION: ${{ matrix.python }}
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: test-reports-${{ matrix.python }}
+          path: build/test-reports
 
   publish:
     needs: test
