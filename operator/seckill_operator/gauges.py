@@ -7,11 +7,11 @@ from prometheus_client.registry import Collector
 
 from seckill_operator.desired.spec import time_ms
 from seckill_operator.desired.status import is_ready
-from seckill_operator.kube.mirror import Mirror
+from seckill_operator.kube.informer import Informer
 
 
 class EventGauges(Collector):
-    def __init__(self, events: Mirror) -> None:
+    def __init__(self, events: Informer) -> None:
         self._events = events
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

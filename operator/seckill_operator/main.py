@@ -11,11 +11,12 @@ from kubernetes.aio.config import ConfigException
 from prometheus_client import REGISTRY
 
 from seckill.runtime.process import Process
+from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Refusal
 from seckill_operator.gauges import EventGauges
 from seckill_operator.kube.cluster import connect
 from seckill_operator.kube.watch import watch
-from seckill_operator.reconcile.context import TemplateFile, World
+from seckill_operator.reconcile.context import ReconcileContext, TemplateFile
 from seckill_operator.reconcile.controller import Controller
 from seckill_operator.services import Services
 
@@ -35,45 +36,39 @@ async def main(process: Process) -> None:
     try:
         await template.read()
         async with connect(settings.namespace) as cluster, aclosing(Services(settings)) as services:
-            world = World(cluster, services, template)
-            if await _first_list(process, world):
-                await _operate(process, world)
+            context = ReconcileContext(cluster, services, template)
+            if await _wait_for_cache_sync(process, context):
+                await _run_controller(process, context)
     except ConfigException as error:
         sys.exit(f"Set KUBECONFIG, or run the operator in a pod with a service account: {error}")
     except Refusal as refusal:
         sys.exit(refusal.detail)
 
 
-async def _first_list(process: Process, world: World) -> bool:
+async def _wait_for_cache_sync(process: Process, context: ReconcileContext) -> bool:
     """Waits for the CRD and the Role, which may be installed after the pod. Kopf looks for a CRD only once."""
-    logged = ""
+    failure_log = FailureLog(log, "Waiting for the SeckillEvent CRD and the operator's Role")
     while not process.stopping.is_set():
         try:
-            await asyncio.gather(*(mirror.relist() for mirror in world.mirrors))
-        except Refusal as refusal:
-            if refusal.detail != logged:
-                log.warning("Waiting for the SeckillEvent CRD and the operator's Role: %s", refusal.detail)
-            logged = refusal.detail
-            await asyncio.sleep(1)
-        else:
+            await asyncio.gather(*(informer.relist() for informer in context.informers))
             return True
+        except Refusal as refusal:
+            failure_log.failed(refusal)
+            await asyncio.sleep(1)
     return False
 
 
-async def _operate(process: Process, world: World) -> None:
-    # A failure is kept in the world, and each event reports it.
-    with suppress(Refusal):
-        await world.list_sales()
-    controller = Controller(world, process.spawn)
-    controller.start()
-    REGISTRY.register(EventGauges(world.events))
-    process.is_alive = lambda: all(mirror.watch_delivers for mirror in world.mirrors)
-    watching = asyncio.create_task(watch(world.cluster, world.mirrors))
+async def _run_controller(process: Process, context: ReconcileContext) -> None:
+    await context.list_sales()
+    controller = Controller(context, process.spawn)
+    REGISTRY.register(EventGauges(context.events))
+    process.is_alive = lambda: all(informer.watch_is_alive for informer in context.informers)
+    watching = asyncio.create_task(watch(context.cluster, context.informers))
     watching.add_done_callback(lambda _: process.stopping.set())
     process.every(POLL_EVERY_S, controller.poll, "Listing the sales")
-    process.every(READ_TEMPLATE_EVERY_S, world.template.read, "Reading the worker template")
-    for mirror in world.mirrors:
-        process.every(RELIST_EVERY_S, mirror.relist, f"Listing the {mirror.kind.plural}")
+    process.every(READ_TEMPLATE_EVERY_S, context.template.read, "Reading the worker template")
+    for informer in context.informers:
+        process.every(RELIST_EVERY_S, informer.relist, f"Listing the {informer.kind.plural}")
     if surge := process.settings.surge:
         process.every(POLL_EVERY_S, partial(controller.resize_surge, surge), "Scaling for the warm-up")
     try:

@@ -9,18 +9,11 @@ from seckill.broker import open_broker
 from seckill.runtime.concurrency.semaphore import LapsingSemaphore
 from seckill.runtime.rpc.client import Downstream
 from seckill.runtime.settings import Settings
+from seckill.v1 import inventory_pb2 as pb
 from seckill.v1.catalog_pb2 import WarmRequest
 from seckill.v1.catalog_pb2_grpc import CatalogServiceStub
 from seckill.v1.image_pb2 import WarmImagesRequest
 from seckill.v1.image_pb2_grpc import ImageServiceStub
-from seckill.v1.inventory_pb2 import (
-    ApplyEventRequest,
-    ApplyEventResponse,
-    ListSalesRequest,
-    PurgeEventRequest,
-    RetireEventRequest,
-    Sale,
-)
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill.v1.sale_pb2 import Definition, Event
 from seckill_operator.telemetry import WRITES, step
@@ -29,8 +22,8 @@ from seckill_operator.telemetry import WRITES, step
 LONG_DEADLINE_S = 120
 SLOTS = 8
 SLOW_CALL_S = 2
-# Apart, so that a pause does not queue behind a hundred events that are waiting for the broker.
-Lane = Literal["create", "edit", "retire", "check"]
+# Each has its own slots, so that a pause does not queue behind events that are waiting for the broker.
+Operation = Literal["create", "edit", "retire", "check"]
 
 
 class Services:
@@ -39,12 +32,12 @@ class Services:
         self._inventory = Downstream("inventory", settings.inventory_target, settings)
         self._catalog = Downstream("catalog", settings.order_target, settings)
         self._image = Downstream("image", settings.image_target, settings)
-        self._gate = InventoryServiceStub(self._inventory.channel)
-        self._lanes = {lane: LapsingSemaphore(SLOTS, lapse_s=SLOW_CALL_S) for lane in get_args(Lane)}
+        self._stub = InventoryServiceStub(self._inventory.channel)
+        self._semaphores = {name: LapsingSemaphore(SLOTS, lapse_s=SLOW_CALL_S) for name in get_args(Operation)}
 
-    def slot(self, lane: Lane) -> AbstractAsyncContextManager[None]:
+    def slot(self, operation: Operation) -> AbstractAsyncContextManager[None]:
         """Paces a burst of events. A slow one stops counting, so that it holds up no other."""
-        return self._lanes[lane].slot()
+        return self._semaphores[operation].slot()
 
     async def provision(self, event: Event) -> bool:
         with step("provision topics"):
@@ -53,18 +46,18 @@ class Services:
             WRITES.labels("Topic").inc()
         return wrote
 
-    async def list_sales(self) -> Sequence[Sale]:
-        return (await self._inventory.call(self._gate.ListSales, ListSalesRequest())).sales
+    async def list_sales(self) -> Sequence[pb.Sale]:
+        return (await self._inventory.call(self._stub.ListSales, pb.ListSalesRequest())).sales
 
-    async def apply(self, event: Event) -> ApplyEventResponse:
+    async def apply(self, event: Event) -> pb.ApplyEventResponse:
         with step("seckill.v1.InventoryService/ApplyEvent"):
-            request = ApplyEventRequest(event=event)
-            return await self._inventory.call(self._gate.ApplyEvent, request, timeout_s=LONG_DEADLINE_S)
+            request = pb.ApplyEventRequest(event=event)
+            return await self._inventory.call(self._stub.ApplyEvent, request, timeout_s=LONG_DEADLINE_S)
 
     async def retire(self, event: str) -> Definition:
         with step("seckill.v1.InventoryService/RetireEvent"):
-            request = RetireEventRequest(event=event)
-            return (await self._inventory.call(self._gate.RetireEvent, request, timeout_s=LONG_DEADLINE_S)).definition
+            request = pb.RetireEventRequest(event=event)
+            return (await self._inventory.call(self._stub.RetireEvent, request, timeout_s=LONG_DEADLINE_S)).definition
 
     async def purge(self, event: str) -> None:
         """The topics go first: once the event is purged, nothing would remember to remove them."""
@@ -72,7 +65,8 @@ class Services:
             await self._broker.remove(event)
         WRITES.labels("Topic").inc()
         with step("seckill.v1.InventoryService/PurgeEvent"):
-            await self._inventory.call(self._gate.PurgeEvent, PurgeEventRequest(event=event), timeout_s=LONG_DEADLINE_S)
+            request = pb.PurgeEventRequest(event=event)
+            await self._inventory.call(self._stub.PurgeEvent, request, timeout_s=LONG_DEADLINE_S)
 
     async def warm(self, products: Sequence[str]) -> None:
         with step("seckill.v1.CatalogService/Warm"):

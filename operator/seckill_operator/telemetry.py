@@ -1,4 +1,4 @@
-"""The operator's spans and counters. A pass that finds nothing to do leaves neither."""
+"""The operator's spans and counters. A reconcile that finds nothing to do leaves neither."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -31,23 +31,23 @@ def root_span(name: str, event: str) -> AbstractContextManager[object]:
 
 
 @dataclass
-class Outcome:
+class ReconcileResult:
     failure: str = ""
 
 
 @contextmanager
-def measured(name: str, event: str) -> Iterator[Outcome]:
-    """The block fails by raising, or by setting the outcome's failure."""
-    outcome, result = Outcome(), "error"
+def measured(name: str, event: str) -> Iterator[ReconcileResult]:
+    """The block fails by raising, or by setting the result's failure."""
+    result, label = ReconcileResult(), "error"
     try:
         with root_span(name, event), RECONCILE_SECONDS.time():
-            yield outcome
-            if outcome.failure:
-                trace.get_current_span().set_status(trace.StatusCode.ERROR, outcome.failure)
+            yield result
+            if result.failure:
+                trace.get_current_span().set_status(trace.StatusCode.ERROR, result.failure)
             else:
-                result = "ok"
+                label = "ok"
     finally:
-        RECONCILES.labels(result).inc()
+        RECONCILES.labels(label).inc()
 
 
 def step(name: str, attributes: Attributes = None) -> AbstractContextManager[object]:

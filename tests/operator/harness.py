@@ -16,7 +16,7 @@ from seckill.v1.inventory_pb2 import Attempt, ListSalesRequest, PurchaseRequest
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill_cli.stack.folder import free_port
 from seckill_cli.stack.tools import tool
-from seckill_operator.desired.kinds import NOTICES, SECKILL_EVENTS
+from seckill_operator.desired.kinds import KUBE_EVENTS, SECKILL_EVENTS
 from seckill_operator.desired.status import condition, is_ready
 from tests.support.stack import from_now
 from tests.support.waiting import eventually
@@ -69,7 +69,8 @@ class Namespace:
 
     def install_crd(self):
         self.kubectl("apply", "-f", str(CRD))
-        self.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", str(CRD))
+        # `kubectl wait` fails on a CRD that has no conditions yet, and discovery lags behind Established.
+        eventually(lambda: self.kubectl("get", "seckillevents"))
 
     def request(self, method, kind, *rest, body=None):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -124,9 +125,11 @@ class Namespace:
 
         return eventually(reached)
 
-    def notices(self, name):
+    def kube_events(self, name):
         """The reasons of the Kubernetes Events about it, sorted."""
-        return sorted(n["reason"] for n in self.request("GET", NOTICES)["items"] if n["involvedObject"]["name"] == name)
+        return sorted(
+            n["reason"] for n in self.request("GET", KUBE_EVENTS)["items"] if n["involvedObject"]["name"] == name
+        )
 
     def grant(self, rules):
         role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "operator"}}

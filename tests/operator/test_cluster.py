@@ -5,7 +5,7 @@ import pytest
 from seckill.sale.refusals import Refusal
 from seckill_operator.desired.kinds import SECKILL_EVENTS
 from seckill_operator.kube.cluster import connect
-from seckill_operator.kube.mirror import LISTS_AHEAD_OF_A_DEAD_WATCH, Mirror
+from seckill_operator.kube.informer import LISTS_AHEAD_OF_A_DEAD_WATCH, Informer
 from seckill_operator.reconcile.context import TemplateFile
 
 
@@ -31,33 +31,33 @@ async def test_a_forbidden_answer_does_not_prove_it_either(namespace, monkeypatc
 
 
 async def test_the_list_makes_up_for_a_silent_watch_and_exposes_it(cluster, namespace):
-    mirror = Mirror(cluster, SECKILL_EVENTS)
+    informer = Informer(cluster, SECKILL_EVENTS)
     deleted = namespace.create_event(wait=False)
-    mirror.hear(namespace.get(SECKILL_EVENTS, deleted), deleted=False)
+    informer.on_watch_event(namespace.get(SECKILL_EVENTS, deleted), deleted=False)
     for _ in range(LISTS_AHEAD_OF_A_DEAD_WATCH):
-        await mirror.relist()
-    assert mirror.watch_delivers, "a watch with nothing to say is not dead"
+        await informer.relist()
+    assert informer.watch_is_alive, "a watch with nothing to say is not dead"
 
     namespace.delete(SECKILL_EVENTS, deleted)
     created = namespace.create_event(wait=False)
     for _ in range(LISTS_AHEAD_OF_A_DEAD_WATCH):
-        await mirror.relist()
-    assert created in mirror.objects and deleted not in mirror.objects
-    assert not mirror.watch_delivers
-    mirror.hear(namespace.get(SECKILL_EVENTS, created), deleted=False)
-    assert mirror.watch_delivers
+        await informer.relist()
+    assert created in informer.objects and deleted not in informer.objects
+    assert not informer.watch_is_alive
+    informer.on_watch_event(namespace.get(SECKILL_EVENTS, created), deleted=False)
+    assert informer.watch_is_alive
 
 
 async def test_late_news_of_a_deletion_spares_the_successor(cluster, namespace):
-    mirror = Mirror(cluster, SECKILL_EVENTS)
+    informer = Informer(cluster, SECKILL_EVENTS)
     name = namespace.create_event(wait=False)
     first = namespace.get(SECKILL_EVENTS, name)
     namespace.delete(SECKILL_EVENTS, name)
     namespace.create_event(name, wait=False)
-    second = await mirror.fetch(name)
+    second = await informer.fetch(name)
     for deleted in (False, True):
-        mirror.hear(first, deleted=deleted)
-        assert mirror.objects[name] is second
+        informer.on_watch_event(first, deleted=deleted)
+        assert informer.objects[name] is second
 
 
 @pytest.mark.parametrize("text", ["", "spec: [", "spec: {containers: []}", "kind: Deployment\nspec: {template: {}}"])

@@ -7,7 +7,7 @@ import yaml
 
 from seckill_operator.desired.kinds import SECKILL_EVENTS
 from seckill_operator.desired.manifests import limits_config_map, read_template, worker_deployment
-from seckill_operator.desired.spec import Workers, read_spec
+from seckill_operator.desired.spec import ScalingPolicy, read_spec
 from tests.operator.harness import CRD, TEMPLATE, manifest
 
 TYPED = """\
@@ -43,7 +43,7 @@ def test_a_short_manifest_gets_the_defaults_and_does_not_pass_for_healthy(namesp
     resource = accepted(namespace, TYPED)
     spec = read_spec(resource)
     event, item = spec.event, spec.event.items[0]
-    assert spec.workers == Workers(min=1, max=6, warm_up_ms=300_000, target_backlog=5000)
+    assert spec.workers == ScalingPolicy(min=1, max=6, warm_up_ms=300_000, target_backlog=5000)
     assert (event.starts_ms, event.ends_ms - event.starts_ms) == (START_MS, 7_200_000)
     assert (event.limit_per_buyer, event.partitions, event.hold_ms, event.writes_per_second) == (1, 6, 0, 0)
     assert (event.buyer_bucket.per_second, event.buyer_bucket.burst) == (2, 5)

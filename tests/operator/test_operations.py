@@ -78,7 +78,7 @@ def test_a_wrong_password_shows_in_the_condition_without_the_password(release, n
         status = namespace.get(SECKILL_EVENTS, event)["status"]
         assert "not-it" not in str(status) and "backlog" not in status
         assert status["workers"] == 1
-        assert "SECKILL_REDIS" in release.operator.log.read_text()
+        eventually(lambda: "SECKILL_REDIS" in release.operator.log.read_text())
     namespace.wait_ready(event)
 
 
@@ -195,7 +195,7 @@ def test_a_hundred_events_become_ready_and_then_cost_no_write(release, namespace
     namespace.kubectl("create", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": events}))
     for event in events:
         namespace.wait_ready(event["metadata"]["name"])
-        eventually(lambda event=event: "Scheduled" in namespace.notices(event["metadata"]["name"]))
+        eventually(lambda event=event: "Scheduled" in namespace.kube_events(event["metadata"]["name"]))
     eventually(lambda: release.is_quiet(release.operator))
     assert not metric(release.operator, "seckill_event_workers", event="many-99", state="wanted")
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seckill_operator.desired.scaling import HISTORY_S, STEP_DOWN_EVERY_S, Reading, next_replicas
+from seckill_operator.desired.scaling import HISTORY_S, STEP_DOWN_EVERY_S, BacklogSample, next_replicas
 from tests.operator.samples import ENDS_MS, OPEN_MS, STARTS_MS, WARM_UP_MS, a_spec
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -17,8 +17,8 @@ def specs(draw):
 
 
 def decide(backlogs, *, current, spec=None, now_ms=OPEN_MS, unchanged_s=1000, stored_per_s=0):
-    readings = [Reading(second, backlog, second * stored_per_s) for second, backlog in enumerate(backlogs)]
-    return next_replicas(spec or a_spec(), now_ms=now_ms, current=current, unchanged_s=unchanged_s, readings=readings)
+    samples = [BacklogSample(second, backlog, second * stored_per_s) for second, backlog in enumerate(backlogs)]
+    return next_replicas(spec or a_spec(), now_ms=now_ms, current=current, unchanged_s=unchanged_s, samples=samples)
 
 
 @pytest.mark.parametrize(

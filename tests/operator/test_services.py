@@ -16,13 +16,13 @@ async def test_hung_events_are_paced_and_hold_up_no_other(monkeypatch):
     monkeypatch.setattr(module, "SLOW_CALL_S", 0.2)
     started = []
 
-    async def hang(lane):
-        async with services.slot(lane):
-            started.append(lane)
+    async def hang(operation):
+        async with services.slot(operation):
+            started.append(operation)
             await asyncio.Event().wait()
 
     async with aclosing(Services(settings)) as services:
-        tasks = [asyncio.create_task(hang(lane)) for lane in ["create"] * 3 * SLOTS + ["edit"]]
+        tasks = [asyncio.create_task(hang(operation)) for operation in ["create"] * 3 * SLOTS + ["edit"]]
         await asyncio.sleep(0)
         assert started == ["create"] * SLOTS + ["edit"]
         await eventually_async(lambda: len(started) == len(tasks))

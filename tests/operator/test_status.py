@@ -9,8 +9,8 @@ import redis
 
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.inventory_pb2 import ItemStatus, Sale
-from seckill_operator.desired.status import Problem, condition, differs_only_in_counts, next_status, notices
-from seckill_operator.reconcile.failures import STALLED_AFTER_S, TOLERATED_S, Troubles
+from seckill_operator.desired.status import Problem, condition, differs_only_in_counts, kube_events, next_status
+from seckill_operator.reconcile.failures import STALLED_AFTER_S, TOLERATED_S, StepFailures
 from tests.operator.samples import ENDS_MS, a_sale, a_spec
 
 HEALTH_CHECK = Path(__file__).parents[2] / "examples/argocd/health.lua"
@@ -23,22 +23,22 @@ def status_of(sale, previous=NEW, *, problem=None, spec=SPEC, second=0):
     return next_status(previous, spec, sale=sale, problem=problem, workers=(1, 1), now=now)
 
 
-def test_the_same_facts_later_give_the_same_status_and_no_notice():
+def test_the_same_facts_later_give_the_same_status_and_no_kube_event():
     first = status_of(a_sale(SPEC))
-    assert [notice.reason for notice in notices(NEW, first)] == ["Ready", "Open"]
+    assert [kube_event.reason for kube_event in kube_events(NEW, first)] == ["Ready", "Open"]
     assert status_of(a_sale(SPEC), first, second=9) == first
     busier = status_of(a_sale(SPEC, sold=3, backlog=2), first, second=9)
-    assert differs_only_in_counts(first, busier) and notices(first, busier) == []
+    assert differs_only_in_counts(first, busier) and kube_events(first, busier) == []
     assert not differs_only_in_counts(first, status_of(a_sale(SPEC, sold=10), first))
 
 
-def test_without_figures_the_counts_stand_and_the_backlog_is_unknown():
+def test_without_counts_the_counts_stand_and_the_backlog_is_unknown():
     before = status_of(a_sale(SPEC, sold=3, backlog=2))
     after = status_of(Sale(problem=DOWN.message), before, problem=DOWN, second=9)
     assert (after["phase"], after["sold"], "backlog" in after) == ("Open", 3, False)
     assert condition(after, "Ready")["lastTransitionTime"] == "2027-03-01T00:00:09Z"
     assert condition(after, "Stalled")["lastTransitionTime"] == "2027-03-01T00:00:00Z"
-    assert notices(before, after) == [("SaleUnavailable", DOWN.message, True)]
+    assert kube_events(before, after) == [("SaleUnavailable", DOWN.message, True)]
 
 
 @pytest.mark.parametrize(("backlog", "phase"), [(0, "Ended"), (1, "Draining")])
@@ -59,26 +59,26 @@ def test_many_uncovered_items_give_a_short_message():
 
 def test_an_outage_is_tolerated_briefly_then_reported_then_stalls():
     now = 0
-    troubles = Troubles("drop", lambda: now)
+    failures = StepFailures("drop", lambda: now)
     seen = []
     for now in (0, TOLERATED_S, STALLED_AFTER_S):  # noqa: B007
-        with troubles.step(DOWN.reason):
+        with failures.step(DOWN.reason):
             raise Unavailable(DOWN.message)
-        seen.append(troubles.worst(was_ready=True))
+        seen.append(failures.problem(was_ready=True))
     assert seen == [None, DOWN, Problem(DOWN.reason, DOWN.message, stalled=True)]
-    with troubles.step(DOWN.reason):
+    with failures.step(DOWN.reason):
         pass
-    assert troubles.worst(was_ready=False) is None
+    assert failures.problem(was_ready=False) is None
 
 
 def test_a_refusal_stalls_at_once_and_is_not_hidden_by_an_outage():
-    troubles = Troubles("drop", lambda: 0)
-    with troubles.step("SaleUnavailable"):
+    failures = StepFailures("drop", lambda: 0)
+    with failures.step("SaleUnavailable"):
         raise Unavailable("Down.")
-    assert troubles.worst(was_ready=False) == Problem("SaleUnavailable", "Down.")
-    with troubles.step("DeploymentFailed"):
+    assert failures.problem(was_ready=False) == Problem("SaleUnavailable", "Down.")
+    with failures.step("DeploymentFailed"):
         raise Refusal(Code.BAD_REQUEST, "Over quota.")
-    assert troubles.worst(was_ready=True) == Problem("DeploymentFailed", "Over quota.", stalled=True)
+    assert failures.problem(was_ready=True) == Problem("DeploymentFailed", "Over quota.", stalled=True)
 
 
 @pytest.mark.parametrize(

@@ -22,5 +22,5 @@ class Kind(NamedTuple):
 SECKILL_EVENTS = Kind("seckill.dev", "v1alpha1", "seckillevents", "SeckillEvent")
 DEPLOYMENTS = Kind("apps", "v1", "deployments", "Deployment")
 CONFIG_MAPS = Kind("", "v1", "configmaps", "ConfigMap")
-NOTICES = Kind("", "v1", "events", "Event")
-"""Kubernetes Events. In this package an "event" is always a sale."""
+KUBE_EVENTS = Kind("", "v1", "events", "Event")
+"""Kubernetes Events. A plain "event" in this package is always a SeckillEvent."""

@@ -13,7 +13,7 @@ _UNIT_MS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
 
 @dataclass(frozen=True)
-class Workers:
+class ScalingPolicy:
     min: int
     max: int
     warm_up_ms: int
@@ -25,13 +25,13 @@ class Spec:
     uid: str
     generation: int
     event: Event
-    workers: Workers
+    workers: ScalingPolicy
 
     def is_live(self, now_ms: float) -> bool:
         """From the warm-up to the end, by the clock alone: a paused or sold-out sale can come back at any moment."""
         return self.event.starts_ms - self.workers.warm_up_ms <= now_ms < self.event.ends_ms
 
-    def describes(self, resource: Json) -> bool:
+    def is_from(self, resource: Json) -> bool:
         return (self.uid, self.generation) == (resource["metadata"]["uid"], resource["metadata"]["generation"])
 
 
@@ -53,13 +53,8 @@ def read_spec(resource: Json) -> Spec:
         require_event_token=spec["requireEventToken"],
         purge_on_delete=spec["deletionPolicy"] == "Delete",
     )
-    policy = Workers(workers["min"], workers["max"], duration_ms(workers["warmUp"]), workers["targetBacklog"])
+    policy = ScalingPolicy(workers["min"], workers["max"], duration_ms(workers["warmUp"]), workers["targetBacklog"])
     return Spec(metadata["uid"], metadata["generation"], event, policy)
-
-
-def is_deleted(resource: Json) -> bool:
-    """A foreground deletion, as Argo CD makes, leaves the resource in place until its children have gone."""
-    return "deletionTimestamp" in resource["metadata"]
 
 
 def time_ms(text: str) -> int:

@@ -1,4 +1,4 @@
-"""An event's status, and the Kubernetes Events that a change of it deserves, as pure functions."""
+"""An event's status, and the Kubernetes Events that announce a change of it, as pure functions."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -39,13 +39,13 @@ class Problem:
 PROGRESSING = Problem("Progressing", "The spec is being put in force.")
 
 
-class Notice(NamedTuple):
+class KubeEvent(NamedTuple):
     reason: str
     message: str
     warning: bool = False
 
 
-def has_figures(sale: Sale) -> bool:
+def has_counts(sale: Sale) -> bool:
     return bool(sale.items)
 
 
@@ -61,11 +61,11 @@ def is_ready(resource: Json) -> bool:
 def next_status(
     previous: Json, spec: Spec, *, sale: Sale | None, problem: Problem | None, workers: tuple[int, int], now: datetime
 ) -> Json:
-    """Without figures the last phase and counts stand, except the backlog, which must not pass for known."""
+    """Without counts the last phase and counts stand, except the backlog, which becomes unknown."""
     status = {name: value for name, value in previous.items() if name != "backlog"}
     status |= {"observedGeneration": spec.generation, "workers": workers[0], "readyWorkers": workers[1]}
 
-    def judged(name: str, holds: bool, reason: str, message: str) -> Json:
+    def new_condition(name: str, holds: bool, reason: str, message: str) -> Json:
         value, before = str(holds), condition(previous, name)
         return {
             "type": name,
@@ -79,19 +79,19 @@ def next_status(
     reason, message = (problem.reason, problem.message) if problem else ("InForce", "The spec is in force.")
     stalled = problem is not None and problem.stalled
     status["conditions"] = [
-        judged("Ready", not problem, reason, message),
-        judged("Reconciling", problem is not None and not stalled, reason, message),
-        judged("Stalled", stalled, reason, message),
+        new_condition("Ready", not problem, reason, message),
+        new_condition("Reconciling", problem is not None and not stalled, reason, message),
+        new_condition("Stalled", stalled, reason, message),
     ]
-    if sale and has_figures(sale):
-        status |= _figures(sale, spec)
+    if sale and has_counts(sale):
+        status |= _counts(sale, spec)
         # Nothing is accepted after the end, so a backlog that was empty is still empty when it cannot be read.
         if (previous.get("phase"), status["phase"]) == (Phase.ENDED, Phase.DRAINING) and "backlog" not in status:
             status["phase"] = Phase.ENDED.value
         safety = ("UnsafeSetting", sale.warning) if sale.warning else ("Safe", "No unsafe setting was found.")
         status["conditions"] += [
-            judged("StockCovered", *_coverage(sale)),
-            judged("StoresSafe", not sale.warning, *safety),
+            new_condition("StockCovered", *_coverage(sale)),
+            new_condition("StoresSafe", not sale.warning, *safety),
         ]
     else:
         status["conditions"] += [found for name in ADVISORIES if (found := condition(previous, name))]
@@ -102,18 +102,20 @@ def differs_only_in_counts(previous: Json, status: Json) -> bool:
     return all(previous.get(name) == status.get(name) for name in (previous.keys() | status.keys()) - COUNTS)
 
 
-def notices(previous: Json, status: Json) -> list[Notice]:
+def kube_events(previous: Json, status: Json) -> list[KubeEvent]:
     found = []
     for name in ("Ready", *ADVISORIES):
         before, after = condition(previous, name), condition(status, name)
         if not after or after["reason"] in (before.get("reason"), PROGRESSING.reason):
             continue
         if after["status"] == "False":
-            found.append(Notice(after["reason"], after["message"], warning=True))
+            found.append(KubeEvent(after["reason"], after["message"], warning=True))
         elif before or name == "Ready":
-            found.append(Notice(name, after["message"]))
+            found.append(KubeEvent(name, after["message"]))
     if (phase := status.get("phase")) and phase != previous.get("phase"):
-        found.append(Notice(phase, _HALTED if phase == Phase.PAUSED and status["halted"] else _PHASE_MESSAGES[phase]))
+        found.append(
+            KubeEvent(phase, _HALTED if phase == Phase.PAUSED and status["halted"] else _PHASE_MESSAGES[phase])
+        )
     return found
 
 
@@ -121,8 +123,8 @@ def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _figures(sale: Sale, spec: Spec) -> Json:
-    figures = {
+def _counts(sale: Sale, spec: Spec) -> Json:
+    counts = {
         "phase": phase_of(sale, warm_up_ms=spec.workers.warm_up_ms).value,
         "halted": sale.definition.halted,
         "stock": sum(item.stock for item in sale.definition.event.items),
@@ -131,7 +133,7 @@ def _figures(sale: Sale, spec: Spec) -> Json:
         "held": sum(item.held for item in sale.items),
         "deadLetters": sale.dead_letters,
     }
-    return figures | {"backlog": sale.backlog} if sale.HasField("backlog") else figures
+    return counts | {"backlog": sale.backlog} if sale.HasField("backlog") else counts
 
 
 def _coverage(sale: Sale) -> tuple[bool, str, str]:

@@ -23,11 +23,11 @@ DEADLINE_S = 15
 FIELD_MANAGER = "seckill-operator"
 
 
-class Missing(Refusal):
+class ObjectNotFound(Refusal):
     """The API server serves this kind, and says that it has no object of this name."""
 
 
-class Outdated(Refusal):
+class VersionConflict(Refusal):
     """The object has changed since the version that a write was based on."""
 
 
@@ -40,7 +40,7 @@ class Cluster:
         """None is proof of absence. A missing CRD or a lack of permission raises."""
         try:
             return await self._request("get", kind, name, *subresource)
-        except Missing:
+        except ObjectNotFound:
             return None
 
     async def list(self, kind: Kind, label_selector: str | None) -> Json:
@@ -77,22 +77,22 @@ class Cluster:
                 raise Unavailable(f"The Kubernetes API did not answer: {str(error) or 'timed out'}") from error
 
 
-class _Status(msgspec.Struct):
+class _ApiStatus(msgspec.Struct):
     message: str
     details: Json = {}
 
 
 def _refusal(error: Any, kind: Kind, name: str | None) -> Refusal:
     try:
-        status = msgspec.json.decode(error.body or "", type=_Status)
+        status = msgspec.json.decode(error.body or "", type=_ApiStatus)
     except msgspec.DecodeError:
-        status = _Status(f"{error.status} {error.reason}")
+        status = _ApiStatus(f"{error.status} {error.reason}")
     detail = f"The Kubernetes API refused a request for {kind.plural}: {status.message}"
     if error.status == HTTPStatus.NOT_FOUND and name:
         if (status.details.get("kind"), status.details.get("name")) == (kind.plural, name):
-            return Missing(Code.NOT_FOUND, detail)
+            return ObjectNotFound(Code.NOT_FOUND, detail)
     elif error.status == HTTPStatus.CONFLICT:
-        return Outdated(Code.WRONG_STATE, detail)
+        return VersionConflict(Code.WRONG_STATE, detail)
     if error.status == HTTPStatus.TOO_MANY_REQUESTS or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return Unavailable(detail)
     return Refusal(Code.BAD_REQUEST, detail)

@@ -1,7 +1,8 @@
-"""Kopf, feeding the mirrors.
+"""Runs Kopf, whose watches feed the informers.
 
-Only its plain event handlers are used. Its change handlers keep state in annotations, and its timers and daemons add
-a finalizer, which would leave a namespace stuck once the operator is gone.
+Only its `on.event` handlers are used. Its change handlers keep state in annotations, and its timers and daemons add
+a finalizer, which would leave a namespace stuck once the operator is gone. Its indexes cannot take the answer to a
+write, and keep an object that was deleted while the watch restarted.
 """
 
 import asyncio
@@ -11,12 +12,15 @@ from typing import Any, cast
 
 import kopf
 
-from seckill_operator.desired.spec import Json
 from seckill_operator.kube.cluster import FIELD_MANAGER, Cluster
-from seckill_operator.kube.mirror import Mirror
+from seckill_operator.kube.informer import Informer
 
 
-async def watch(cluster: Cluster, mirrors: Iterable[Mirror]) -> None:
+async def _notify(*, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
+    param.on_watch_event(event["object"], deleted=event["type"] == "DELETED")
+
+
+async def watch(cluster: Cluster, informers: Iterable[Informer]) -> None:
     """Returns on SIGTERM or SIGINT, which Kopf takes over, and raises if a watch fails for good."""
     settings = kopf.OperatorSettings()
     settings.scanning.disabled = True
@@ -30,12 +34,15 @@ async def watch(cluster: Cluster, mirrors: Iterable[Mirror]) -> None:
     logging.getLogger("kopf").setLevel(logging.WARNING)
 
     registry = kopf.OperatorRegistry()
-    for mirror in mirrors:
-        _feed(mirror, registry, settings)
+    for informer in informers:
+        group, version, plural, _name = informer.kind
+        kopf.on.event(group, version, plural, id=plural, param=informer, registry=registry)(_notify)
+        if informer.label_selector:
+            settings.watching.label_selectors[group, version, plural] = informer.label_selector
 
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.ConnectionInfo:
-        """Called again after a 401, when the client has read the pod's rotated token."""
+        """Kopf's own logins may choose another cluster than ours. Called again after a 401, for a rotated token."""
         configuration = cluster.configuration
         header = await configuration.get_api_key_with_prefix("BearerToken")
         return kopf.ConnectionInfo(
@@ -63,13 +70,3 @@ async def watch(cluster: Cluster, mirrors: Iterable[Mirror]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def _feed(mirror: Mirror, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
-    kind = mirror.kind
-    if mirror.label_selector:
-        settings.watching.label_selectors[kind.group, kind.version, kind.plural] = mirror.label_selector
-
-    @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
-    async def hear(*, event: kopf.RawEvent, **_: Any) -> None:
-        mirror.hear(cast(Json, event["object"]), deleted=event["type"] == "DELETED")

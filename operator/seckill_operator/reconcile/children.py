@@ -5,25 +5,26 @@ Instead the answer to the last apply is remembered, and the object is applied ag
 """
 
 from contextlib import suppress
+from time import monotonic
 
 from seckill.sale.refusals import Code, Refusal
 from seckill_operator.desired.kinds import Kind
 from seckill_operator.desired.manifests import TEMPLATE_ANNOTATION, annotation, belongs_to, child_name
 from seckill_operator.desired.spec import Json
-from seckill_operator.kube.cluster import Missing
-from seckill_operator.kube.mirror import version_of
-from seckill_operator.reconcile.context import World
+from seckill_operator.kube.cluster import ObjectNotFound
+from seckill_operator.kube.informer import version_of
+from seckill_operator.reconcile.context import ReconcileContext
 
 # During an upgrade two operators hold two templates. Without this they would roll the workers back and forth.
 YIELD_TO_PEER_S = 30
-# Bounds a tug of war with anything else that insists on a field, such as an autoscaler.
+# Limits the writes in a conflict with anything else that insists on a field, such as an autoscaler.
 REPAIR_EVERY_S = 1
 
 
 class Child:
-    def __init__(self, world: World, kind: Kind, event: str) -> None:
-        self._world, self._kind, self._event = world, kind, event
-        self._mirror, self._name = world.children[kind], child_name(kind, event)
+    def __init__(self, context: ReconcileContext, kind: Kind, event: str) -> None:
+        self._context, self._kind, self._event = context, kind, event
+        self._informer, self._name = context.children[kind], child_name(kind, event)
         self._manifest: Json | None = None
         self._result: Json | None = None
         self._applied_at = float("-inf")
@@ -31,31 +32,31 @@ class Child:
 
     @property
     def live(self) -> Json | None:
-        return self._mirror.objects.get(self._name)
+        return self._informer.objects.get(self._name)
 
-    async def keep(self, manifest: Json) -> None:
+    async def reconcile(self, manifest: Json) -> None:
         live = self.live
         if self._result and manifest == self._manifest:
-            intact = live is not None and _essence(live) == _essence(self._result)
-            if intact or self._world.clock() - self._applied_at < REPAIR_EVERY_S:
+            intact = live is not None and _managed_fields(live) == _managed_fields(self._result)
+            if intact or monotonic() - self._applied_at < REPAIR_EVERY_S:
                 return
         if self._yields_to_peer(manifest):
             return
         if not (live and belongs_to(live, self._event)):
             await self._check_name_is_free()
-        self._result = await self._world.cluster.apply(self._kind, manifest)
-        self._manifest, self._applied_at, self._peer_seen_at = manifest, self._world.clock(), None
-        self._mirror.put(self._result)
+        self._result = await self._context.cluster.apply(self._kind, manifest)
+        self._manifest, self._applied_at, self._peer_seen_at = manifest, monotonic(), None
+        self._informer.put(self._result)
 
     async def delete(self) -> None:
         if (live := self.live) and belongs_to(live, self._event):
-            with suppress(Missing):
-                await self._world.cluster.delete(self._kind, self._name, uid=live["metadata"]["uid"])
-            self._mirror.drop(self._name, up_to_version=version_of(live))
+            with suppress(ObjectNotFound):
+                await self._context.cluster.delete(self._kind, self._name, uid=live["metadata"]["uid"])
+            self._informer.drop(self._name, up_to_version=version_of(live))
 
     async def _check_name_is_free(self) -> None:
         """The namespace may be the shop's too, and its `checkout-worker` is not the workers of an event `checkout`."""
-        found = await self._world.cluster.get(self._kind, self._name)
+        found = await self._context.cluster.get(self._kind, self._name)
         if found is None or belongs_to(found, self._event):
             return
         if not self._result or self._result["metadata"]["uid"] != found["metadata"]["uid"]:
@@ -72,13 +73,13 @@ class Child:
         if wanted != applied or live in ("", wanted):
             self._peer_seen_at = None
             return False
-        now = self._world.clock()
+        now = monotonic()
         if self._peer_seen_at is None:
             self._peer_seen_at = now
         return now - self._peer_seen_at < YIELD_TO_PEER_S
 
 
-def _essence(body: Json) -> list[object]:
+def _managed_fields(body: Json) -> list[object]:
     """Leaves out what controllers write: the status, and the Deployment's revision."""
     metadata = body["metadata"]
     own = {name: value for name, value in metadata.get("annotations", {}).items() if name.startswith("seckill.dev/")}

@@ -1,55 +1,52 @@
 """Keeps a reconciler running for each name that has a resource, a child or a sale to retire, and wakes them."""
 
-import time
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
+from time import monotonic, time
 from typing import Any
 
-from seckill.sale.refusals import Refusal
 from seckill_operator.desired.kinds import DEPLOYMENTS
 from seckill_operator.desired.manifests import CHILD_SUFFIXES
-from seckill_operator.reconcile.context import World
+from seckill_operator.reconcile.context import ReconcileContext
 from seckill_operator.reconcile.reconciler import Reconciler, needs_retiring
 
 RESIZE_SURGE_EVERY_S = 30
 
 
 class Controller:
-    def __init__(self, world: World, spawn: Callable[[Coroutine[Any, Any, None]], object]) -> None:
-        self._world, self._spawn = world, spawn
+    def __init__(self, context: ReconcileContext, spawn: Callable[[Coroutine[Any, Any, None]], object]) -> None:
+        """The informers must hold a full list already."""
+        self._context, self._spawn = context, spawn
         self._reconcilers: dict[str, Reconciler] = {}
         self._surged: tuple[bool, float] | None = None
-
-    def start(self) -> None:
-        """Once the mirrors hold a full list."""
-        world = self._world
-        world.events.on_change = self.wake
-        for kind, mirror in world.children.items():
-            mirror.on_change = partial(self._wake_owner, CHILD_SUFFIXES[kind])
-        for mirror in world.mirrors:
-            for name in mirror.objects:
-                mirror.on_change(name)
+        context.events.on_change = self.wake
+        for kind, informer in context.children.items():
+            informer.on_change = partial(self._wake_owner, CHILD_SUFFIXES[kind])
+        for informer in context.informers:
+            for name in informer.objects:
+                informer.on_change(name)
 
     def wake(self, name: str) -> None:
         if name not in self._reconcilers:
-            self._reconcilers[name] = Reconciler(self._world, name)
+            self._reconcilers[name] = Reconciler(self._context, name)
             self._spawn(self._run(name))
         self._reconcilers[name].wake()
 
     async def poll(self) -> None:
         """One call for the phases, counts and backlogs of all events."""
-        try:
-            await self._world.list_sales()
-        except Refusal:
-            self._share_sales()
-            raise
-        self._share_sales()
+        context = self._context
+        await context.list_sales()
+        for name in self._reconcilers.keys() | {name for name, sale in context.sales.items() if needs_retiring(sale)}:
+            self.wake(name)
+            self._reconcilers[name].workers.record(None if context.sales_failure else context.sales.get(name))
+        if context.sales_failure:
+            raise context.sales_failure
 
     async def resize_surge(self, sizes: Mapping[str, int]) -> None:
         """Scales the spare gateways and inventories up ahead of a sale, as an autoscaler reacts after the sell-out."""
-        specs = [self._reconcilers[name].spec for name in self._world.events.objects if name in self._reconcilers]
-        live = any(spec and spec.is_live(time.time() * 1000) for spec in specs)
-        now, cluster = self._world.clock(), self._world.cluster
+        specs = [self._reconcilers[name].spec for name in self._context.events.objects if name in self._reconcilers]
+        live = any(spec and spec.is_live(time() * 1000) for spec in specs)
+        now, cluster = monotonic(), self._context.cluster
         if not live and not all(specs):
             return
         if self._surged and self._surged[0] == live and now - self._surged[1] < RESIZE_SURGE_EVERY_S:
@@ -59,12 +56,6 @@ class Controller:
             if (scale := await cluster.get(DEPLOYMENTS, name, "scale")) and scale["spec"].get("replicas", 0) != wanted:
                 await cluster.scale(DEPLOYMENTS, name, wanted)
         self._surged = live, now
-
-    def _share_sales(self) -> None:
-        world = self._world
-        for name in self._reconcilers.keys() | {name for name, sale in world.sales.items() if needs_retiring(sale)}:
-            self.wake(name)
-            self._reconcilers[name].workers.record(None if world.sales_failure else world.sales.get(name))
 
     def _wake_owner(self, suffix: str, child: str) -> None:
         if child.endswith(suffix):

@@ -3,14 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from contextvars import Context
+from time import monotonic
 from typing import Any
 
-from opentelemetry import context
-
+from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Refusal
 from seckill_operator.desired.spec import Spec
-from seckill_operator.reconcile.context import World
-from seckill_operator.reconcile.failures import RETRY_AFTER_S, Troubles
+from seckill_operator.reconcile.failures import RETRY_AFTER_S, StepFailures
+from seckill_operator.services import Services
 from seckill_operator.telemetry import WARM_UPS, root_span
 
 log = logging.getLogger(__name__)
@@ -22,30 +23,25 @@ CHECK_ENDED_TOPICS_EVERY_S = 60
 WARM_EVERY_S = 30
 
 
-class _Chore:
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self.task: asyncio.Task[None] | None = None
-        self.finished_at = float("-inf")
+class _PeriodicTask:
+    task: asyncio.Task[None] | None = None
+    finished_at = float("-inf")
 
     def start_if_due(self, every_s: float, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        if self.task is None and self._clock() - self.finished_at >= every_s:
-            self.task = asyncio.create_task(self._run(work))
+        if self.task is None and monotonic() - self.finished_at >= every_s:
+            self.task = asyncio.create_task(work(), context=Context())  # outside the reconcile's trace
+            self.task.add_done_callback(self._finish)
 
-    async def _run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        context.attach(context.Context())  # it outlives the reconcile whose trace it would inherit
-        try:
-            await work()
-        finally:
-            self.task, self.finished_at = None, self._clock()
+    def _finish(self, _: object) -> None:
+        self.task, self.finished_at = None, monotonic()
 
 
-class Chores:
-    def __init__(self, world: World, troubles: Troubles, wake: Callable[[], None]) -> None:
-        self._world, self._troubles, self._wake = world, troubles, wake
-        self._topics, self._warm_up = _Chore(world.clock), _Chore(world.clock)
+class PeriodicTasks:
+    def __init__(self, services: Services, event: str, failures: StepFailures, wake: Callable[[], None]) -> None:
+        self._services, self._failures, self._wake = services, failures, wake
+        self._topics, self._warm_up = _PeriodicTask(), _PeriodicTask()
         self._warmed: list[str] = []
-        self._warm_up_failure = ""
+        self._warm_up_log = FailureLog(log, f"{event}: warming its products and images failed")
 
     @property
     def topics_checked(self) -> bool:
@@ -53,13 +49,13 @@ class Chores:
 
     async def provision(self, spec: Spec) -> None:
         """Now, as part of a reconcile."""
-        await self._world.services.provision(spec.event)
-        self._troubles.forget(TOPICS)
-        self._topics.finished_at = self._world.clock()
+        await self._services.provision(spec.event)
+        self._failures.forget(TOPICS)
+        self._topics.finished_at = monotonic()
 
-    def start_those_due(self, spec: Spec, *, now_ms: float, purchases_fail: bool) -> None:
+    def start_due(self, spec: Spec, *, now_ms: float, purchases_fail: bool) -> None:
         every_s = CHECK_TOPICS_EVERY_S if now_ms < spec.event.ends_ms else CHECK_ENDED_TOPICS_EVERY_S
-        if purchases_fail or TOPICS in self._troubles:
+        if purchases_fail or TOPICS in self._failures:
             every_s = RETRY_AFTER_S
         self._topics.start_if_due(every_s, lambda: self._check_topics(spec))
         if spec.is_live(now_ms):
@@ -71,17 +67,17 @@ class Chores:
             self._warm_up.task.cancel()
         if self._topics.task:
             await asyncio.wait([self._topics.task])
-        self._topics, self._warm_up, self._warmed = _Chore(self._world.clock), _Chore(self._world.clock), []
+        self._topics, self._warm_up, self._warmed = _PeriodicTask(), _PeriodicTask(), []
 
     def cancel(self) -> None:
-        for chore in (self._topics, self._warm_up):
-            if chore.task:
-                chore.task.cancel()
+        for periodic in (self._topics, self._warm_up):
+            if periodic.task:
+                periodic.task.cancel()
 
     async def _check_topics(self, spec: Spec) -> None:
-        async with self._world.services.slot("check"):
-            with self._troubles.step(TOPICS):
-                if await self._world.services.provision(spec.event):
+        async with self._services.slot("check"):
+            with self._failures.step(TOPICS):
+                if await self._services.provision(spec.event):
                     log.warning("%s: its topics were missing, and were created again.", spec.event.name)
         self._wake()
 
@@ -91,12 +87,11 @@ class Chores:
             return
         try:
             with root_span("warm up", spec.event.name):
-                await self._world.services.warm(products)
+                await self._services.warm(products)
         except Refusal as refusal:
             WARM_UPS.labels("error").inc()
-            if refusal.detail != self._warm_up_failure:
-                log.warning("%s: warming its products and images failed: %s", spec.event.name, refusal.detail)
-            self._warm_up_failure = refusal.detail
+            self._warm_up_log.failed(refusal)
         else:
             WARM_UPS.labels("ok").inc()
-            self._warmed, self._warm_up_failure = products, ""
+            self._warm_up_log.succeeded()
+            self._warmed = products

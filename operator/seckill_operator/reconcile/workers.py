@@ -1,22 +1,23 @@
-"""An event's worker Deployment, and the backlog readings that size it."""
+"""An event's worker Deployment, and the backlog samples that size it."""
 
 from collections import deque
+from time import monotonic
 
 from seckill.v1.inventory_pb2 import Sale
 from seckill_operator.desired.kinds import DEPLOYMENTS
 from seckill_operator.desired.manifests import REPLICAS_ANNOTATION, annotation, worker_deployment
-from seckill_operator.desired.scaling import HISTORY_S, Reading, next_replicas
+from seckill_operator.desired.scaling import HISTORY_S, BacklogSample, next_replicas
 from seckill_operator.desired.spec import Json, Spec
 from seckill_operator.reconcile.children import Child
-from seckill_operator.reconcile.context import World
+from seckill_operator.reconcile.context import ReconcileContext
 
 
 class WorkerPool:
-    def __init__(self, world: World, event: str) -> None:
-        self._world = world
-        self.deployment = Child(world, DEPLOYMENTS, event)
-        self._readings: deque[Reading] = deque(maxlen=2 * HISTORY_S)
-        self._replicas, self._changed_at = 0, world.clock()
+    def __init__(self, context: ReconcileContext, event: str) -> None:
+        self._context = context
+        self.deployment = Child(context, DEPLOYMENTS, event)
+        self._samples: deque[BacklogSample] = deque(maxlen=2 * HISTORY_S)
+        self._replicas, self._changed_at = 0, monotonic()
         self._inputs: object = None
         self._manifest: Json = {}
 
@@ -29,25 +30,22 @@ class WorkerPool:
     def record(self, sale: Sale | None) -> None:
         """Once for each poll."""
         if sale and sale.HasField("backlog"):
-            self._readings.append(Reading(self._world.clock(), sale.backlog, sale.orders - sale.backlog))
+            self._samples.append(BacklogSample(monotonic(), sale.backlog, sale.orders - sale.backlog))
         else:
-            self._readings.clear()
+            self._samples.clear()
 
-    async def keep(self, spec: Spec, *, now_ms: float) -> None:
-        if (decided := annotation(self.deployment.live, REPLICAS_ANNOTATION)).isdecimal():
-            self._settle_on(int(decided))
+    async def reconcile(self, spec: Spec, *, now_ms: float) -> None:
+        decided = annotation(self.deployment.live, REPLICAS_ANNOTATION)
+        if decided.isdecimal() and int(decided) != self._replicas:
+            self._replicas, self._changed_at = int(decided), monotonic()
         replicas = next_replicas(
             spec,
             now_ms=now_ms,
             current=self._replicas,
-            unchanged_s=self._world.clock() - self._changed_at,
-            readings=list(self._readings),
+            unchanged_s=monotonic() - self._changed_at,
+            samples=list(self._samples),
         )
-        template = self._world.template.current
+        template = self._context.template.current
         if (inputs := (spec.uid, template.digest, replicas)) != self._inputs:
             self._manifest, self._inputs = worker_deployment(spec, template, replicas), inputs
-        await self.deployment.keep(self._manifest)
-
-    def _settle_on(self, replicas: int) -> None:
-        if replicas != self._replicas:
-            self._replicas, self._changed_at = replicas, self._world.clock()
+        await self.deployment.reconcile(self._manifest)

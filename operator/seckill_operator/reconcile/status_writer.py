@@ -2,15 +2,23 @@
 
 import logging
 from datetime import UTC, datetime
+from time import monotonic
 
 from seckill.sale.refusals import Refusal
 from seckill.v1.inventory_pb2 import Sale
-from seckill_operator.desired.kinds import NOTICES, SECKILL_EVENTS
+from seckill_operator.desired.kinds import KUBE_EVENTS, SECKILL_EVENTS
 from seckill_operator.desired.manifests import reference_to
 from seckill_operator.desired.spec import Json, Spec
-from seckill_operator.desired.status import Notice, Problem, differs_only_in_counts, next_status, notices, timestamp
-from seckill_operator.kube.cluster import FIELD_MANAGER, Missing, Outdated
-from seckill_operator.reconcile.context import World
+from seckill_operator.desired.status import (
+    KubeEvent,
+    Problem,
+    differs_only_in_counts,
+    kube_events,
+    next_status,
+    timestamp,
+)
+from seckill_operator.kube.cluster import FIELD_MANAGER, ObjectNotFound, VersionConflict
+from seckill_operator.reconcile.context import ReconcileContext
 
 log = logging.getLogger(__name__)
 
@@ -20,20 +28,20 @@ COUNT_WRITES_PER_SECOND = 10
 # Another operator may have polled later than this one, which should catch up before it disagrees.
 YIELD_TO_PEER_S = 2
 # Holds that expire one by one would otherwise post Open and SoldOut for as long as they last.
-SAME_NOTICE_EVERY_S = 60
+SAME_KUBE_EVENT_EVERY_S = 60
 
 
-class Reporter:
-    def __init__(self, world: World, event: str) -> None:
-        self._world, self._event = world, event
+class StatusWriter:
+    def __init__(self, context: ReconcileContext, event: str) -> None:
+        self._context, self._event = context, event
         self._seen: Json | None = None
         self._written_at = self._peer_wrote_at = float("-inf")
         self._posted_at: dict[tuple[str, int, str], float] = {}
 
-    async def report(self, spec: Spec, *, sale: Sale | None, problem: Problem | None, workers: tuple[int, int]) -> None:
-        world = self._world
-        resource = world.events.objects.get(self._event)
-        if resource is None or not spec.describes(resource):
+    async def write(self, spec: Spec, *, sale: Sale | None, problem: Problem | None, workers: tuple[int, int]) -> None:
+        context = self._context
+        resource = context.events.objects.get(self._event)
+        if resource is None or not spec.is_from(resource):
             return
         previous = resource["status"]
         status = next_status(previous, spec, sale=sale, problem=problem, workers=workers, now=datetime.now(UTC))
@@ -43,16 +51,16 @@ class Reporter:
         metadata = {name: resource["metadata"][name] for name in ("name", "resourceVersion")}
         body = {"apiVersion": SECKILL_EVENTS.api_version, "kind": SECKILL_EVENTS.name, "metadata": metadata}
         try:
-            world.events.put(await world.cluster.apply(SECKILL_EVENTS, body | {"status": status}, "status"))
-        except (Outdated, Missing):
-            await world.events.fetch(self._event)
+            context.events.put(await context.cluster.apply(SECKILL_EVENTS, body | {"status": status}, "status"))
+        except (VersionConflict, ObjectNotFound):
+            await context.events.fetch(self._event)
             return
-        self._seen, self._written_at = status, world.clock()
-        for notice in notices(previous, status):
-            await self.post(spec, notice)
+        self._seen, self._written_at = status, monotonic()
+        for kube_event in kube_events(previous, status):
+            await self.post(spec, kube_event)
 
     def _is_due(self, previous: Json, status: Json) -> bool:
-        now = self._world.clock()
+        now = monotonic()
         if self._seen not in (None, previous):
             self._peer_wrote_at = now
         self._seen = previous
@@ -60,29 +68,30 @@ class Reporter:
             return True
         if status == previous or now - self._peer_wrote_at < YIELD_TO_PEER_S:
             return False
-        pause_s = max(COUNTS_EVERY_S, len(self._world.events.objects) / COUNT_WRITES_PER_SECOND)
+        pause_s = max(COUNTS_EVERY_S, len(self._context.events.objects) / COUNT_WRITES_PER_SECOND)
         return now - self._written_at >= pause_s or not differs_only_in_counts(previous, status)
 
-    async def post(self, spec: Spec, notice: Notice) -> None:
-        now, key = self._world.clock(), (spec.uid, spec.generation, notice.reason)
-        self._posted_at = {posted: at for posted, at in self._posted_at.items() if now - at < SAME_NOTICE_EVERY_S}
+    async def post(self, spec: Spec, kube_event: KubeEvent) -> None:
+        """Not through kopf.event, which works only inside a Kopf handler."""
+        now, key = monotonic(), (spec.uid, spec.generation, kube_event.reason)
+        self._posted_at = {posted: at for posted, at in self._posted_at.items() if now - at < SAME_KUBE_EVENT_EVERY_S}
         if key in self._posted_at:
             return
         self._posted_at[key] = now
-        log.info("%s: %s", self._event, notice.message, extra={"event": self._event, "reason": notice.reason})
-        cluster, moment = self._world.cluster, timestamp(datetime.now(UTC))
+        log.info("%s: %s", self._event, kube_event.message, extra={"event": self._event, "reason": kube_event.reason})
+        cluster, moment = self._context.cluster, timestamp(datetime.now(UTC))
         body = {
             "metadata": {"generateName": f"{self._event}-"},
             "involvedObject": reference_to(self._event, spec.uid) | {"namespace": cluster.namespace},
-            "type": "Warning" if notice.warning else "Normal",
-            "reason": notice.reason,
-            "message": notice.message,
+            "type": "Warning" if kube_event.warning else "Normal",
+            "reason": kube_event.reason,
+            "message": kube_event.message,
             "source": {"component": FIELD_MANAGER},
             "firstTimestamp": moment,
             "lastTimestamp": moment,
             "count": 1,
         }
         try:
-            await cluster.create(NOTICES, body)
+            await cluster.create(KUBE_EVENTS, body)
         except Refusal as refusal:
             log.warning("Posting a Kubernetes Event for %s failed: %s", self._event, refusal.detail)

@@ -1,4 +1,4 @@
-"""The operator's copy of the objects of one kind, so that a reconcile with nothing to do makes no request.
+"""A cache of the objects of one kind, so that a reconcile with nothing to do makes no request.
 
 The watch, the answers to the operator's own requests and a periodic list all feed it, and the newest version wins.
 The list catches deletions that a restarted watch does not report, and shows whether the watch still delivers.
@@ -18,7 +18,7 @@ def version_of(body: Json) -> int:
     return int(body["metadata"]["resourceVersion"])
 
 
-class Mirror:
+class Informer:
     def __init__(self, cluster: Cluster, kind: Kind, label_selector: str | None = None) -> None:
         self.kind, self.label_selector = kind, label_selector
         self.objects: dict[str, Json] = {}
@@ -28,11 +28,10 @@ class Mirror:
         self._lists_ahead = 0
 
     @property
-    def watch_delivers(self) -> bool:
+    def watch_is_alive(self) -> bool:
         return self._lists_ahead < LISTS_AHEAD_OF_A_DEAD_WATCH
 
-    def hear(self, body: Json, *, deleted: bool) -> None:
-        """Takes a change from the watch."""
+    def on_watch_event(self, body: Json, *, deleted: bool) -> None:
         self._watched_version = max(self._watched_version, version_of(body))
         self._lists_ahead = 0
         if deleted:
