@@ -3,9 +3,13 @@
 import json
 import subprocess
 
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
 from seckill_cli.stack.folder import LOOPBACK, write_private
 from seckill_cli.stack.program import Program, flags, http_ok
 from seckill_cli.stack.tools import tool
+from tests.support.waiting import eventually
 
 BUCKET = "images"
 
@@ -52,6 +56,14 @@ class SeaweedFS(Program):
         return http_ok(f"http://{self.address}/healthz")
 
     def create_bucket(self):
+        """Returns once the bucket takes writes, which can be later than the health check passes."""
         master = f"{LOOPBACK}:{self.options['master.port']}.{self.options['master.port.grpc']}"
-        order = f"s3.bucket.create -name {BUCKET}\n".encode()
-        subprocess.run([tool("weed"), "shell", f"-master={master}"], input=order, cwd=self.home, check=True, timeout=60)
+        shell, order = [tool("weed"), "shell", f"-master={master}"], f"s3.bucket.create -name {BUCKET}\n".encode()
+        config = {name.lower(): value for name, value in self.variables.items()}
+        store = S3Store(BUCKET, config=config, client_options={"allow_http": True}, retry_config={"max_retries": 0})
+
+        def takes_writes():
+            subprocess.run(shell, input=order, cwd=self.home, timeout=60)
+            return store.put("probe", b"probe" * 1000)
+
+        eventually(takes_writes, timeout_s=120, interval_s=1, retry=(BaseError, OSError))

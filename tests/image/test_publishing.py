@@ -7,9 +7,9 @@ import pytest
 from seckill.broker.consume import Consumer
 from seckill.broker.streams import StreamsBroker
 from seckill.image.jobs.refreshes import MAX_CRASHES
-from seckill.image.jobs.sweep import Sweep
+from seckill.image.jobs.sweep import Sweeper
 from seckill.image.main import assemble
-from seckill.image.store import renditions
+from seckill.image.store.redis import LOCK_TTL_S
 from seckill.image.store.storage import Storage
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Code, Refusal, Unavailable
@@ -25,7 +25,7 @@ class Replica(Storage):
         super().__init__(url)
         self.broker = StreamsBroker(redis, prefix)
         self.service = assemble(Settings(prefix=prefix, **settings), self, redis, self.broker)
-        self.sweep = Sweep(self, redis, self.service.refreshes, self.service.publisher.purges, prefix)
+        self.sweep = Sweeper(self, redis, self.service.refreshes, self.service.publisher.purges, prefix)
         self.halt_at = self.fail_at = "nowhere"
         self.halted, self.resume = asyncio.Event(), asyncio.Event()
         self.written = []
@@ -79,15 +79,14 @@ async def lose(redis, prefix):
     await redis.delete(*await redis.keys(f"{prefix}:*"))
 
 
-async def test_a_render_slower_than_its_lock_is_still_the_only_one(replica, monkeypatch):
-    monkeypatch.setattr(renditions, "LOCK_TTL_S", 1)
+async def test_a_render_slower_than_its_lock_is_still_the_only_one(replica):
     slow, other = replica(), replica()
     await slow.put(jpeg(RED))
     slow.halt_at = "renditions/"
     first = asyncio.create_task(slow.get())
     await slow.halted.wait()
     others = asyncio.gather(*(other.get() for _ in range(20)))
-    await asyncio.sleep(1.3)
+    await asyncio.sleep(LOCK_TTL_S + 0.3)
     slow.resume.set()
     assert set(await others) == {await first}
     assert (slow.renders, other.renders) == (1, 0)
@@ -184,7 +183,7 @@ async def test_an_unreadable_original_is_retried_and_parked(red, redis, prefix, 
         raise Unavailable("Permission denied")
 
     job = await red.refresh()
-    monkeypatch.setattr(red, "read_stamped", denied)
+    monkeypatch.setattr(red, "read_with_etag", denied)
     await red.work()
     assert "Permission denied" in (await red.find(job)).error
     assert await redis.xlen(f"{prefix}:queue:{{_image-refreshes}}:dead") == 1
@@ -193,7 +192,7 @@ async def test_an_unreadable_original_is_retried_and_parked(red, redis, prefix, 
 @in_a_folder
 async def test_a_job_that_keeps_killing_its_process_fails(red, redis):
     job = await red.refresh()
-    await redis.hset(red.service.editions.key("shoe", "tickets"), "unended", MAX_CRASHES)
+    await redis.hset(red.service.publisher.redis.key("shoe", "tickets"), "unended", MAX_CRASHES)
     await red.work()
     assert "died" in (await red.find(job)).error
     job = await red.refresh()
@@ -207,15 +206,15 @@ async def test_only_the_last_two_pictures_are_kept(red):
     with pytest.raises(Refusal) as gone:
         await red.get(versions[0])
     assert gone.value.code == Code.NOT_FOUND
-    assert [len(await red.stamps(folder)) for folder in ("sources", "reduced", "renditions", "editions")] == [2] * 4
+    assert [len(await red.list_etags(folder)) for folder in ("sources", "reduced", "renditions", "editions")] == [2] * 4
 
 
 @in_a_folder
-async def test_a_refresh_renders_by_the_current_presets_and_owes_a_purge(red, replica):
+async def test_a_refresh_renders_by_the_current_presets_and_leaves_a_purge_pending(red, replica):
     changed = replica(image_presets={"thumb": {"width": 90, "height": 90, "fit": "cover"}}, image_purge_url="unused")
     await changed.refresh()
     await changed.work()
-    assert (changed.renders, len(await changed.stamps("purges"))) == (1, 1)
+    assert (changed.renders, len(await changed.list_etags("purges"))) == (1, 1)
     image = decode(await changed.get())
     assert (image.width, image.height, changed.renders) == (90, 90, 1)
 
@@ -233,7 +232,7 @@ async def test_a_refresh_renders_by_the_current_presets_and_owes_a_purge(red, re
 async def test_only_a_preset_that_halves_the_reduced_copy_is_rendered_from_it(replica, preset, folder):
     only = replica(image_presets={"thumb": preset})
     await only.put(plain(RED, 1600, 1000).jpegsave_buffer())
-    [name] = await only.stamps(folder)
+    [name] = await only.list_etags(folder)
     await only.write(f"{folder}/{name}", plain(GREEN, 800, 500).jpegsave_buffer())
     assert shows(await only.get(), GREEN)
 

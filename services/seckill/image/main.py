@@ -8,16 +8,16 @@ from redis.asyncio import Redis
 from seckill.broker.consume import Consumer
 from seckill.broker.interface import Broker
 from seckill.broker.streams import StreamsBroker
-from seckill.image.jobs.publisher import Publisher
-from seckill.image.jobs.purges import Purges
-from seckill.image.jobs.refreshes import Refreshes
-from seckill.image.jobs.sweep import CHECK_EVERY_S, Sweep
-from seckill.image.render.memory import keep_heap_small
+from seckill.image.jobs.publisher import ImagePublisher
+from seckill.image.jobs.purges import PurgeQueue
+from seckill.image.jobs.refreshes import RefreshQueue
+from seckill.image.jobs.sweep import CHECK_EVERY_S, Sweeper
 from seckill.image.render.pictures import configure_libvips
-from seckill.image.render.renderer import Renderer
+from seckill.image.render.renderer import Renderer, keep_heap_small
+from seckill.image.render.renditions import RenditionLoader
 from seckill.image.service import ImageService
-from seckill.image.store.editions import Editions
-from seckill.image.store.renditions import Renditions
+from seckill.image.store.editions import EditionIndex
+from seckill.image.store.redis import ImageRedis
 from seckill.image.store.storage import Storage
 from seckill.runtime.process import Process
 from seckill.runtime.rpc.server import serve_grpc
@@ -28,12 +28,12 @@ from seckill.v1.image_pb2_grpc import add_ImageServiceServicer_to_server
 
 def assemble(settings: Settings, storage: Storage, redis: Redis, broker: Broker) -> ImageService:
     presets, max_bytes = settings.image_presets, settings.image_max_bytes
-    editions = Editions(storage, redis, settings.prefix)
-    renderer = Renderer(settings)
-    renditions = Renditions(storage, redis, editions, renderer, max_bytes)
-    purges = Purges(broker, storage, redis, editions, settings)
-    publisher = Publisher(storage, redis, editions, renderer, renditions, purges, presets, max_bytes)
-    refreshes = Refreshes(broker, redis, editions, publisher)
+    image_redis, renderer = ImageRedis(redis, settings.prefix), Renderer(settings)
+    editions = EditionIndex(storage, image_redis)
+    renditions = RenditionLoader(storage, image_redis, renderer, max_bytes)
+    purges = PurgeQueue(broker, storage, image_redis, settings)
+    publisher = ImagePublisher(storage, image_redis, editions, renderer, renditions, purges, presets, max_bytes)
+    refreshes = RefreshQueue(broker, image_redis, publisher)
     return ImageService(storage, editions, renditions, publisher, refreshes, presets)
 
 
@@ -53,8 +53,8 @@ async def main(process: Process) -> None:
     refreshes, purges = service.refreshes, service.publisher.purges
     for jobs in (refreshes, purges):
         process.spawn(Consumer(broker, jobs.queue, jobs).run(process.stopping))
-    sweep = Sweep(storage, redis, refreshes, purges, settings.prefix)
-    process.every(CHECK_EVERY_S, sweep.run_if_due, "Looking for lost image jobs")
+    sweeper = Sweeper(storage, redis, refreshes, purges, settings.prefix)
+    process.every(CHECK_EVERY_S, sweeper.run_if_due, "Looking for lost image jobs")
     async with serve_grpc(settings, {"seckill.v1.ImageService": partial(add_ImageServiceServicer_to_server, service)}):
         await process.serve_until_stopped()
     await process.end_background_work()

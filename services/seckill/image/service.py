@@ -1,13 +1,12 @@
-"""The gRPC face of the image service."""
+"""The image service's gRPC methods."""
 
 from dataclasses import dataclass, field
 
-from seckill.image.jobs.publisher import Publisher, UnreadableOriginal, no_original
-from seckill.image.jobs.refreshes import Refreshes
-from seckill.image.store.editions import Editions
-from seckill.image.store.renditions import Renditions
-from seckill.image.store.storage import Storage
-from seckill.image.versions import (
+from seckill.image.jobs.publisher import ImagePublisher, UnreadableOriginal, no_original
+from seckill.image.jobs.refreshes import RefreshQueue
+from seckill.image.render.renditions import RenditionLoader
+from seckill.image.store.editions import EditionIndex
+from seckill.image.store.layout import (
     EXTENSIONS,
     Edition,
     Rendition,
@@ -16,6 +15,7 @@ from seckill.image.versions import (
     rendition_path,
     version_of,
 )
+from seckill.image.store.storage import Storage
 from seckill.runtime.concurrency.single_flight import SingleFlight
 from seckill.runtime.rpc.server import Context
 from seckill.runtime.settings.image import Preset
@@ -32,10 +32,10 @@ WARM_FORMATS = (pb.IMAGE_FORMAT_WEBP, pb.IMAGE_FORMAT_JPEG)
 @dataclass(eq=False)
 class ImageService(ImageServiceServicer):
     storage: Storage
-    editions: Editions
-    renditions: Renditions
-    publisher: Publisher
-    refreshes: Refreshes
+    editions: EditionIndex
+    renditions: RenditionLoader
+    publisher: ImagePublisher
+    refreshes: RefreshQueue
     presets: dict[str, Preset]
     _warming: SingleFlight[tuple[str, ...], list[str]] = field(default_factory=SingleFlight)
 
@@ -92,7 +92,7 @@ class ImageService(ImageServiceServicer):
         """One rendition at a time, which leaves a thread to buyers."""
         missing = []
         for image in images:
-            if not (is_image_name(image) and (edition := await self._published_or_adopted(image))):
+            if not (is_image_name(image) and (edition := await self._publish_if_new(image))):
                 missing.append(image)
                 continue
             for name, preset in self.presets.items():
@@ -100,7 +100,7 @@ class ImageService(ImageServiceServicer):
                     await self.renditions.ensure(Rendition(image, edition.source, name, preset, image_format))
         return missing
 
-    async def _published_or_adopted(self, image: str) -> Edition | None:
+    async def _publish_if_new(self, image: str) -> Edition | None:
         """An original that was put straight into storage has no edition yet."""
         if edition := await self.editions.published(image):
             return edition

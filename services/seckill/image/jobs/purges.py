@@ -1,6 +1,6 @@
 """Tells the CDN that an image has changed.
 
-What is owed is a file in storage, written before the edition and deleted after the CDN's answer. The queue only
+A pending purge is a file in storage, written before the edition and deleted after the CDN's answer. The queue only
 carries the reminder, so a purge survives a crash and the loss of Redis, and a repeated reminder finds nothing to do.
 """
 
@@ -12,15 +12,14 @@ import aiohttp
 from opentelemetry import propagate
 from opentelemetry.trace import SpanKind
 from prometheus_client import Counter
-from redis.asyncio import Redis
 
 from seckill.broker.interface import Broker
 from seckill.image.jobs.queue import JobQueue
 from seckill.image.spans import child_span
-from seckill.image.store.editions import Editions
-from seckill.image.store.locks import wait_for_lock
+from seckill.image.store.editions import EditionIndex
+from seckill.image.store.layout import Edition
+from seckill.image.store.redis import ImageRedis
 from seckill.image.store.storage import Storage
-from seckill.image.versions import Edition
 from seckill.runtime.settings import Settings
 from seckill.runtime.settings.image import GATEWAY_FRESH_S
 from seckill.runtime.telemetry import conventions
@@ -39,30 +38,30 @@ class PurgeFailed(Exception):
     pass
 
 
-class Purges(JobQueue):
+class PurgeQueue(JobQueue):
     queue = "_image-purges"
 
-    def __init__(self, broker: Broker, storage: Storage, redis: Redis, editions: Editions, settings: Settings) -> None:
+    def __init__(self, broker: Broker, storage: Storage, redis: ImageRedis, settings: Settings) -> None:
         super().__init__(broker)
-        self._storage, self._redis, self._editions = storage, redis, editions
+        self._storage, self._redis, self._editions = storage, redis, EditionIndex(storage, redis)
         self._url, self._token = settings.image_purge_url.get_secret_value(), settings.image_purge_token
         self._presets = sorted(settings.image_presets)
 
-    async def owe(self, image: str, edition: Edition) -> None:
+    async def mark_pending(self, image: str, edition: Edition) -> None:
         if self._url:
             await self._storage.write(f"purges/{image}/{edition}")
 
-    async def queue_owed(self, image: str, published: Edition) -> None:
+    async def enqueue_pending(self, image: str, published: Edition) -> None:
         if self._url and await self._editions.stored(image, "purges"):
             await self.send(ImageJob(image=image, edition=published.number, published_ms=int(time.time() * 1000)))
 
     async def run(self, job: ImageJob) -> None:
         await asyncio.sleep(min(DELAY_S, max(0, job.published_ms / 1000 + DELAY_S - time.time())))
-        async with wait_for_lock(self._redis, self._editions.key(job.image, "purge")):
-            owed = [each for each in await self._editions.stored(job.image, "purges") if each.number <= job.edition]
-            if owed and self._url:
+        async with self._redis.lock(job.image, "purge"):
+            pending = [each for each in await self._editions.stored(job.image, "purges") if each.number <= job.edition]
+            if pending and self._url:
                 await self._call_hook(job.image)
-            for edition in owed:
+            for edition in pending:
                 await self._storage.delete(f"purges/{job.image}/{edition}")
 
     async def give_up(self, job: ImageJob, reason: str) -> None:

@@ -10,14 +10,14 @@ import logging
 import re
 from contextlib import suppress
 from hashlib import sha256
+from typing import Any
 
 from prometheus_client import Counter
-from redis.asyncio import Redis
 
 from seckill.broker.interface import Broker
-from seckill.image.jobs.publisher import Publisher
+from seckill.image.jobs.publisher import ImagePublisher
 from seckill.image.jobs.queue import JobQueue
-from seckill.image.store.editions import Editions
+from seckill.image.store.redis import ImageRedis
 from seckill.runtime.stores.redis import redis_errors
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.image_pb2 import REFRESH_STATE_QUEUED, ImageJob, Refresh, RefreshState
@@ -71,12 +71,12 @@ def job_id(image: str, ticket: int) -> str:
     return f"{ticket:013x}{sha256(f'{image}/{ticket}'.encode()).hexdigest()[:11]}"
 
 
-class Refreshes(JobQueue):
+class RefreshQueue(JobQueue):
     queue = "_image-refreshes"
 
-    def __init__(self, broker: Broker, redis: Redis, editions: Editions, publisher: Publisher) -> None:
+    def __init__(self, broker: Broker, redis: ImageRedis, publisher: ImagePublisher) -> None:
         super().__init__(broker)
-        self._redis, self._editions, self._publisher = redis, editions, publisher
+        self._redis, self._publisher = redis, publisher
 
     async def request(self, image: str) -> Refresh:
         return await self._ask(image, 0)
@@ -87,26 +87,28 @@ class Refreshes(JobQueue):
             raise Refusal(Code.NOT_FOUND, f"The image {image} has no such refresh.")
         return await self._ask(image, ticket)
 
-    async def _ask(self, image: str, asked: int) -> Refresh:
-        tickets, sent = self._editions.key(image, "tickets"), self._editions.key(image, "sent")
+    async def _eval(self, script: str, image: str, ticket: int, error: str = "") -> Any:
+        keys = self._redis.key(image, "tickets"), self._redis.key(image, "sent")
         with redis_errors():
-            state, ticket, remark = await self._redis.eval(_ASK, 2, tickets, sent, asked, KEEP_MS)
+            return await self._redis.client.eval(script, 2, *keys, ticket, KEEP_MS, error)
+
+    async def _ask(self, image: str, asked: int) -> Refresh:
+        state, ticket, detail = await self._eval(_ASK, image, asked)
         refresh = Refresh(
             id=job_id(image, asked or ticket), image=image, state=RefreshState.Value(f"REFRESH_STATE_{state.decode()}")
         )
         if refresh.state != REFRESH_STATE_QUEUED:
-            refresh.error = remark.decode()
-        elif remark:
+            refresh.error = detail.decode()
+        elif detail:
             await self.send(ImageJob(image=image, ticket=ticket))
             with redis_errors():
-                await self._redis.set(sent, ticket, px=RESEND_AFTER_MS)
+                await self._redis.client.set(self._redis.key(image, "sent"), ticket, px=RESEND_AFTER_MS)
         return refresh
 
     async def run(self, job: ImageJob) -> None:
-        tickets = self._editions.key(job.image, "tickets")
+        tickets = self._redis.key(job.image, "tickets")
         async with self._publisher.lock(job.image) as lock:
-            with redis_errors():
-                ticket, crashes = await self._redis.eval(_BEGIN, 1, tickets, job.ticket, KEEP_MS)
+            ticket, crashes = await self._eval(_BEGIN, job.image, job.ticket)
             if not ticket:
                 return
             try:
@@ -122,10 +124,9 @@ class Refreshes(JobQueue):
                 REFRESHES.labels("done").inc()
             finally:
                 with suppress(Unavailable), redis_errors():
-                    await self._redis.hdel(tickets, "unended")
+                    await self._redis.client.hdel(tickets, "unended")
 
     async def give_up(self, job: ImageJob, reason: str) -> None:
-        with redis_errors():
-            await self._redis.eval(_GIVE_UP, 1, self._editions.key(job.image, "tickets"), job.ticket, KEEP_MS, reason)
+        await self._eval(_GIVE_UP, job.image, job.ticket, reason)
         REFRESHES.labels("failed").inc()
         log.warning("The refresh of the image %s failed, and its old picture stays: %s", job.image, reason)

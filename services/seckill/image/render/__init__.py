@@ -1,1 +1,1 @@
-"""Decoding, resizing and encoding, with libvips."""
+"""Making renditions, with libvips."""

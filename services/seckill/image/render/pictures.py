@@ -57,7 +57,7 @@ def configure_libvips() -> None:
 def open_picture(data: bytes, *, max_pixels: int) -> Picture:
     """Reads only the header."""
     if not _is_accepted(data):
-        raise Refusal(Code.BAD_REQUEST, f"The file is {_describe_foreign(data[:4096])}. Send a {ACCEPTED} image.")
+        raise Refusal(Code.BAD_REQUEST, f"The file is {_describe_unsupported(data[:4096])}. Send a {ACCEPTED} image.")
     with _decoding():
         header = pyvips.Image.new_from_buffer(data, "", access="sequential")
     width, height, fields = header.width, header.height, header.get_fields()
@@ -127,7 +127,7 @@ def _shrink(picture: Picture, preset: Preset) -> pyvips.Image:
     return image if image.interpretation == "srgb" else image.colourspace("srgb")
 
 
-def _describe_foreign(start: bytes) -> str:
+def _describe_unsupported(start: bytes) -> str:
     if not start:
         return "empty"
     if _is_svg(start):

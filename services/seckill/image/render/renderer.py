@@ -1,9 +1,10 @@
-"""Runs libvips off the event loop, on a few threads that give way to everything else on the machine.
+"""Runs libvips off the event loop, on a few threads of low priority.
 
 Work takes a slot before it loads its original, so what waits holds no picture, and memory is bounded by the slots.
 """
 
 import asyncio
+import ctypes
 import os
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from seckill.image.render.pictures import Picture, check_and_reduce, open_picture, render
 from seckill.image.spans import child_span
-from seckill.image.versions import Rendition
+from seckill.image.store.layout import Rendition
 from seckill.runtime.settings import Settings
 from seckill.runtime.telemetry import conventions
 from seckill.sale.refusals import Unavailable
@@ -27,33 +28,34 @@ MAX_WAITING = 1000
 HEAVY_BYTES = 96 << 20
 # A tenth of a busy core. The very lowest priority would starve a cold image for as long as a rush lasts.
 NICENESS = 10
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 RENDERS = Counter("seckill_image_renders", "Renditions that were rendered.", ["preset", "format"])
 RENDER_SECONDS = Histogram("seckill_image_render_seconds", "The time of a render, from decoding to encoding.")
-IN_HAND = Gauge("seckill_image_renders_in_hand", "Renders that run or wait for a thread.")
+IN_FLIGHT = Gauge("seckill_image_renders_in_hand", "Renders that run or wait for a thread.")
 
 
 class Renderer:
     def __init__(self, settings: Settings) -> None:
         self._max_pixels = settings.image_max_pixels
-        self._threads = ThreadPoolExecutor(settings.image_render_threads, "render", _give_way)
+        self._threads = ThreadPoolExecutor(settings.image_render_threads, "render", _lower_priority)
         # One more than the threads, so that storage is read and written while they are busy.
         self._slots = asyncio.Semaphore(settings.image_render_threads + 1)
         self._heavy = asyncio.Lock()
-        self._in_hand = 0
-        IN_HAND.set_function(lambda: self._in_hand)
+        self._in_flight = 0
+        IN_FLIGHT.set_function(lambda: self._in_flight)
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         """Is held from before a picture is loaded until it is dropped."""
-        if self._in_hand >= MAX_WAITING:
+        if self._in_flight >= MAX_WAITING:
             raise Unavailable("Too many renders are waiting.")
-        self._in_hand += 1
+        self._in_flight += 1
         try:
             async with self._slots:
                 yield
         finally:
-            self._in_hand -= 1
+            self._in_flight -= 1
 
     async def open(self, data: bytes) -> Picture:
         return await self._run(partial(open_picture, data, max_pixels=self._max_pixels))
@@ -81,7 +83,15 @@ class Renderer:
                 await asyncio.gather(running, return_exceptions=True)
 
 
-def _give_way() -> None:
+def keep_heap_small() -> None:
+    """Otherwise glibc keeps the largest picture that each thread has ever held, which doubles the process's size."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 256 << 10)  # larger blocks go back to the system as they are freed
+    libc.mallopt(_M_ARENA_MAX, 2)
+    libc.malloc_trim(0)
+
+
+def _lower_priority() -> None:
     """On Linux both calls affect only this thread, and those that libvips starts from it."""
     os.nice(NICENESS)
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

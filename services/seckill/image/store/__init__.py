@@ -1,1 +1,1 @@
-"""Originals and renditions in a folder or a bucket."""
+"""Where images are kept: a folder or a bucket, with a cache and locks in Redis."""

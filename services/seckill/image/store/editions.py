@@ -1,49 +1,41 @@
-"""Which edition of an image is published. Storage is the truth; Redis remembers the answer to spare it the listings."""
+"""Which edition of an image is published. Storage is the truth; Redis caches the answer to spare it the listings."""
 
 from contextlib import suppress
 
-from redis.asyncio import Redis
-
+from seckill.image.store.layout import Edition
+from seckill.image.store.redis import ImageRedis
 from seckill.image.store.storage import Storage
-from seckill.image.versions import Edition
-from seckill.runtime.concurrency.breaker import Breaker
 from seckill.runtime.stores.redis import redis_errors
 from seckill.sale.refusals import Unavailable
 
 # The longest that a Redis which missed a publication can name the edition before it.
-REMEMBER_MS = 30_000
+CACHE_TTL_MS = 30_000
 
 # Never goes back, since a reader may bring what it listed before a publication.
-_REMEMBER = """
+_CACHE = """
 local known = redis.call('GET', KEYS[1])
 if not known or known < ARGV[1] then redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
 """
 
 
-class Editions:
-    def __init__(self, storage: Storage, redis: Redis, prefix: str) -> None:
-        self._storage, self._redis, self._prefix = storage, redis, prefix
-        self.redis_breaker = Breaker("image-redis", min_calls=2)
-        """Readers can do without Redis, and should not wait for one that is down."""
-
-    def key(self, image: str, name: str) -> str:
-        """An image's Redis keys share a hash tag."""
-        return f"{self._prefix}:image:{{{image}}}:{name}"
+class EditionIndex:
+    def __init__(self, storage: Storage, redis: ImageRedis) -> None:
+        self._storage, self._redis = storage, redis
 
     async def stored(self, image: str, folder: str = "editions") -> list[Edition]:
         """Oldest first."""
-        return sorted(filter(None, map(Edition.parse, await self._storage.stamps(f"{folder}/{image}"))))
+        return sorted(filter(None, map(Edition.parse, await self._storage.list_etags(f"{folder}/{image}"))))
 
     async def published(self, image: str) -> Edition | None:
-        with suppress(Unavailable), self.redis_breaker, redis_errors():
-            if isinstance(name := await self._redis.get(self.key(image, "edition")), bytes):
+        with suppress(Unavailable), self._redis.breaker, redis_errors():
+            if isinstance(name := await self._redis.client.get(self._redis.key(image, "edition")), bytes):
                 return Edition.parse(name.decode())
         if not (editions := await self.stored(image)):
             return None
-        with suppress(Unavailable), self.redis_breaker:
-            await self.remember(image, editions[-1])
+        with suppress(Unavailable), self._redis.breaker:
+            await self.cache(image, editions[-1])
         return editions[-1]
 
-    async def remember(self, image: str, edition: Edition) -> None:
+    async def cache(self, image: str, edition: Edition) -> None:
         with redis_errors():
-            await self._redis.eval(_REMEMBER, 1, self.key(image, "edition"), str(edition), REMEMBER_MS)
+            await self._redis.client.eval(_CACHE, 1, self._redis.key(image, "edition"), str(edition), CACHE_TTL_MS)

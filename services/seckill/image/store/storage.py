@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from seckill.image.versions import stamp_of
+from seckill.image.store.layout import etag_digest
 from seckill.sale.refusals import Code, Refusal, Unavailable
 
 if TYPE_CHECKING:
@@ -39,13 +39,13 @@ class Storage:
             return bytes(await (await self._store.get_async(path)).bytes_async())
         return None
 
-    async def read_stamped(self, path: str, *, max_bytes: int) -> tuple[bytes, str] | None:
+    async def read_with_etag(self, path: str, *, max_bytes: int) -> tuple[bytes, str] | None:
         """For a file that anyone may have put there."""
         with _storage_errors(), suppress(FileNotFoundError):
             result = await self._store.get_async(path)
-            size, stamp = result.meta["size"], stamp_of(result.meta["e_tag"])
+            size, etag = result.meta["size"], etag_digest(result.meta["e_tag"])
             check_size(size, max_bytes)
-            return bytes(await result.bytes_async()), stamp
+            return bytes(await result.bytes_async()), etag
         return None
 
     async def exists(self, path: str) -> bool:
@@ -55,15 +55,15 @@ class Storage:
         return False
 
     async def write(self, path: str, data: bytes = b"") -> str:
-        """Returns the new file's stamp."""
+        """Returns the digest of the new file's ETag."""
         with _storage_errors():
-            return stamp_of((await self._store.put_async(path, data, use_multipart=False))["e_tag"])
+            return etag_digest((await self._store.put_async(path, data, use_multipart=False))["e_tag"])
 
-    async def stamps(self, folder: str) -> dict[str, str]:
-        """Every file under a folder, by its path from there."""
+    async def list_etags(self, folder: str) -> dict[str, str]:
+        """The ETag digest of every file under a folder, by its path from there."""
         with _storage_errors():
             files: Sequence[ObjectMeta] = await self._store.list(folder).collect_async()
-        return {file["path"].removeprefix(f"{folder}/"): stamp_of(file["e_tag"]) for file in files}
+        return {file["path"].removeprefix(f"{folder}/"): etag_digest(file["e_tag"]) for file in files}
 
     async def delete(self, path: str) -> None:
         with _storage_errors(), suppress(FileNotFoundError):

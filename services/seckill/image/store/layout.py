@@ -22,7 +22,7 @@ from seckill.sale.products import is_image_name
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.image_pb2 import IMAGE_FORMAT_JPEG, IMAGE_FORMAT_PNG, IMAGE_FORMAT_WEBP, ImageFormat
 
-# Raise it when render.py changes what a preset looks like, so that caches take the new renditions.
+# Raise it when render/pictures.py changes what a preset looks like, so that caches take the new renditions.
 RECIPE = 1
 EXTENSIONS = {IMAGE_FORMAT_JPEG: "jpeg", IMAGE_FORMAT_PNG: "png", IMAGE_FORMAT_WEBP: "webp"}
 
@@ -40,9 +40,9 @@ def source_digest(data: bytes) -> str:
     return sha256(data).hexdigest()[:24]
 
 
-def stamp_of(entity_tag: str | None) -> str:
+def etag_digest(header: str | None) -> str:
     """Tells whether a stored original has changed, without reading it."""
-    return sha256((entity_tag or "").strip('"').encode()).hexdigest()[:16]
+    return sha256((header or "").strip('"').encode()).hexdigest()[:16]
 
 
 def presets_digest(presets: Mapping[str, Preset]) -> str:
@@ -68,10 +68,10 @@ class Edition:
     """Of the publisher's lock. It decides between publishers who saw the same last edition."""
     source: str
     presets: str
-    stamp: str
+    etag: str
 
     def __str__(self) -> str:
-        return f"{self.number:010}-{self.fence:020}-{self.source}-{self.presets}-{self.stamp}"
+        return f"{self.number:010}-{self.fence:020}-{self.source}-{self.presets}-{self.etag}"
 
     @classmethod
     def parse(cls, name: str) -> Self | None:

@@ -8,23 +8,19 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
 
-from redis.asyncio import Redis
-
 from seckill.image.render.pictures import Picture, is_enough_for
 from seckill.image.render.renderer import Renderer
-from seckill.image.store.editions import Editions
-from seckill.image.store.locks import LOCK_TTL_S, MAX_WAIT_S, POLL_S
+from seckill.image.store.layout import Rendition, source_digest
+from seckill.image.store.redis import MAX_WAIT_S, POLL_S, ImageRedis
 from seckill.image.store.storage import Storage
-from seckill.image.versions import Rendition, source_digest
 from seckill.runtime.concurrency.single_flight import SingleFlight
-from seckill.runtime.stores.lock import LockTaken, hold_lock
+from seckill.runtime.stores.lock import LockTaken
 from seckill.sale.refusals import Unavailable
 
 
-class Renditions:
-    def __init__(self, storage: Storage, redis: Redis, editions: Editions, renderer: Renderer, max_bytes: int) -> None:
-        self._storage, self._redis, self._editions, self._renderer = storage, redis, editions, renderer
-        self._max_bytes = max_bytes
+class RenditionLoader:
+    def __init__(self, storage: Storage, redis: ImageRedis, renderer: Renderer, max_bytes: int) -> None:
+        self._storage, self._redis, self._renderer, self._max_bytes = storage, redis, renderer, max_bytes
         self._flights: SingleFlight[Rendition, bytes] = SingleFlight()
 
     async def get(self, rendition: Rendition) -> bytes:
@@ -46,10 +42,10 @@ class Renditions:
         return data
 
     async def _render(self, rendition: Rendition) -> bytes:
-        key = self._editions.key(rendition.image, f"render:{rendition.version}.{rendition.extension}")
+        name = f"render:{rendition.version}.{rendition.extension}"
         async with self._renderer.slot(), AsyncExitStack() as held:
-            with suppress(Unavailable), self._editions.redis_breaker:
-                await held.enter_async_context(hold_lock(self._redis, key, ttl_s=LOCK_TTL_S))
+            with suppress(Unavailable), self._redis.breaker:
+                await held.enter_async_context(self._redis.try_lock(rendition.image, name))
             if data := await self._storage.read(rendition.path):  # the last holder has just written it
                 return data
             data = await self._renderer.render(await self._picture_for(rendition), rendition)
@@ -67,7 +63,7 @@ class Renditions:
     async def _read_source(self, image: str, source: str) -> bytes:
         if data := await self._storage.read(f"sources/{image}/{source}"):
             return data
-        original = await self._storage.read_stamped(f"originals/{image}", max_bytes=self._max_bytes)
+        original = await self._storage.read_with_etag(f"originals/{image}", max_bytes=self._max_bytes)
         if original and source_digest(original[0]) == source:
             return original[0]
         raise Unavailable(f"sources/{image}/{source} is missing from the image store. Refresh the image.")
