@@ -12,7 +12,7 @@ import urllib3
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from seckill.v1.inventory_pb2 import Attempt, ListSalesRequest, PurchaseRequest
+from seckill.v1.inventory_pb2 import Attempt, ListSalesRequest, PurchaseStreamRequest
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill_cli.stack.folder import free_port
 from seckill_cli.stack.tools import tool
@@ -72,9 +72,10 @@ class Namespace:
         # `kubectl wait` fails on a CRD that has no conditions yet, and discovery lags behind Established.
         eventually(lambda: self.kubectl("get", "seckillevents"))
 
-    def request(self, method, kind, *rest, body=None):
+    def request(self, method, kind, name=None, *, body=None):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        url, headers = self._server + kind.path(self.name, *rest), self._authorization | {"Content-Type": media}
+        url = kind.get_url(server=self._server, namespace=self.name, name=name)
+        headers = self._authorization | {"Content-Type": media}
         answer = self._http.request(method, url, headers=headers, body=body and json.dumps(body), timeout=60)
         if method == "GET" and answer.status == 404:
             return None
@@ -191,7 +192,9 @@ class Release:
             Attempt(buyer=uuid.uuid4().hex, key="key", sku=sku, quantity=1, trace_id=uuid.uuid4().hex)
             for _ in range(buyers)
         ]
-        return list(self.call("Purchase", PurchaseRequest(event=event, attempts=attempts)).outcomes)
+        request = PurchaseStreamRequest(purchase={"event": event, "attempts": attempts})
+        [response] = self.call("PurchaseStream", iter([request]))
+        return list(response.purchase.outcomes)
 
     def is_quiet(self, *operators):
         """Whether they write nothing for longer than the pause between two status writes."""

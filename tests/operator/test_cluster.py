@@ -1,5 +1,7 @@
 """What the operator concludes from a real API server's answers, and what it does with a bad template."""
 
+from dataclasses import replace
+
 import pytest
 
 from seckill.sale.refusals import Refusal
@@ -18,7 +20,7 @@ async def cluster(namespace, monkeypatch):
 
 async def test_a_missing_crd_does_not_prove_that_a_resource_is_gone(cluster):
     assert await cluster.get(SECKILL_EVENTS, "absent") is None
-    for unserved in (SECKILL_EVENTS._replace(group="other.dev"), SECKILL_EVENTS._replace(plural="others")):
+    for unserved in (replace(SECKILL_EVENTS, group="other.dev"), replace(SECKILL_EVENTS, plural="others")):
         with pytest.raises(Refusal):
             await cluster.get(unserved, "absent")
 

@@ -4,13 +4,17 @@ import copy
 import hashlib
 import json
 from dataclasses import dataclass
+from datetime import datetime
 
 import yaml
+from kopf import Resource
 
 from seckill.v1.sale_pb2 import Event
-from seckill_operator.desired.kinds import CONFIG_MAPS, DEPLOYMENTS, SECKILL_EVENTS, Kind
+from seckill_operator.desired.kinds import CONFIG_MAPS, DEPLOYMENTS, SECKILL_EVENTS
 from seckill_operator.desired.spec import Json, Spec
+from seckill_operator.desired.status import KubeEvent, timestamp
 
+OPERATOR_NAME = "seckill-operator"
 EVENT_LABEL = "seckill.dev/event"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 # The operator's last decision, which outlives both its process and a `kubectl scale`.
@@ -38,7 +42,7 @@ def read_template(text: bytes) -> WorkerTemplate:
     raise ValueError("it is not a pod template with spec.containers")
 
 
-def child_name(kind: Kind, event: str) -> str:
+def child_name(kind: Resource, event: str) -> str:
     return event + CHILD_SUFFIXES[kind]
 
 
@@ -77,14 +81,30 @@ def worker_deployment(spec: Spec, template: WorkerTemplate, replicas: int) -> Js
     return deployment
 
 
-def reference_to(name: str, uid: str) -> Json:
-    return {"apiVersion": SECKILL_EVENTS.api_version, "kind": SECKILL_EVENTS.name, "name": name, "uid": uid}
+def status_patch(resource: Json, status: Json) -> Json:
+    """With the version, a status made from a stale copy is refused, and only one operator sees each transition."""
+    metadata = {name: resource["metadata"][name] for name in ("name", "resourceVersion")}
+    return _type_meta(SECKILL_EVENTS) | {"metadata": metadata, "status": status}
+
+
+def kube_event_manifest(spec: Spec, kube_event: KubeEvent, *, namespace: str, now: datetime) -> Json:
+    return {
+        "metadata": {"generateName": f"{spec.event.name}-"},
+        "involvedObject": _reference_to(spec) | {"namespace": namespace},
+        "type": "Warning" if kube_event.warning else "Normal",
+        "reason": kube_event.reason,
+        "message": kube_event.message,
+        "source": {"component": OPERATOR_NAME},
+        "firstTimestamp": timestamp(now),
+        "lastTimestamp": timestamp(now),
+        "count": 1,
+    }
 
 
 def belongs_to(child: Json, event: str) -> bool:
     metadata = child["metadata"]
     return metadata.get("labels", {}).get(EVENT_LABEL) == event or any(
-        (owner["kind"], owner["name"]) == (SECKILL_EVENTS.name, event) for owner in metadata.get("ownerReferences", [])
+        (owner["kind"], owner["name"]) == (SECKILL_EVENTS.kind, event) for owner in metadata.get("ownerReferences", [])
     )
 
 
@@ -92,12 +112,20 @@ def annotation(child: Json | None, name: str) -> str:
     return str(child["metadata"].get("annotations", {}).get(name, "")) if child else ""
 
 
-def _child(kind: Kind, spec: Spec, *, component: str) -> Json:
+def _child(kind: Resource, spec: Spec, *, component: str) -> Json:
     event = spec.event.name
-    labels = {EVENT_LABEL: event, COMPONENT_LABEL: component, "app.kubernetes.io/managed-by": "seckill-operator"}
+    labels = {EVENT_LABEL: event, COMPONENT_LABEL: component, "app.kubernetes.io/managed-by": OPERATOR_NAME}
     metadata = {
         "name": child_name(kind, event),
         "labels": labels,
-        "ownerReferences": [reference_to(event, spec.uid) | {"controller": True}],
+        "ownerReferences": [_reference_to(spec) | {"controller": True}],
     }
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    return _type_meta(kind) | {"metadata": metadata}
+
+
+def _reference_to(spec: Spec) -> Json:
+    return _type_meta(SECKILL_EVENTS) | {"name": spec.event.name, "uid": spec.uid}
+
+
+def _type_meta(kind: Resource) -> Json:
+    return {"apiVersion": f"{kind.group}/{kind.version}".lstrip("/"), "kind": kind.kind}

@@ -5,22 +5,22 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import msgspec
+from kopf import Resource
 from kubernetes.aio import client, config
 from kubernetes.aio.dynamic import DynamicClient
 from kubernetes.aio.dynamic.exceptions import DynamicApiError
 
 from seckill.runtime.telemetry import conventions
 from seckill.sale.refusals import Code, Refusal, Unavailable
-from seckill_operator.desired.kinds import Kind
+from seckill_operator.desired.manifests import OPERATOR_NAME
 from seckill_operator.desired.spec import Json
 from seckill_operator.telemetry import WRITES, step
 
 DEADLINE_S = 15
-FIELD_MANAGER = "seckill-operator"
 
 
 class ObjectNotFound(Refusal):
@@ -36,43 +36,45 @@ class Cluster:
         self.configuration, self.namespace = api.configuration, namespace
         self._client = DynamicClient(api)  # type: ignore[no-untyped-call]
 
-    async def get(self, kind: Kind, name: str, *subresource: str) -> Json | None:
+    async def get(self, kind: Resource, name: str, subresource: str | None = None) -> Json | None:
         """None is proof of absence. A missing CRD or a lack of permission raises."""
         try:
-            return await self._request("get", kind, name, *subresource)
+            return await self._request("get", kind, name, subresource)
         except ObjectNotFound:
             return None
 
-    async def list(self, kind: Kind, label_selector: str | None) -> Json:
+    async def list(self, kind: Resource, label_selector: str | None) -> Json:
         return await self._request("get", kind, label_selector=label_selector)
 
-    async def apply(self, kind: Kind, body: Json, *subresource: str) -> Json:
+    async def apply(self, kind: Resource, body: Json, subresource: str | None = None) -> Json:
         options = {"content_type": "application/apply-patch+yaml", "force_conflicts": True}
-        return await self._write("patch", kind, body["metadata"]["name"], *subresource, body=body, **options)
+        return await self._write("patch", kind, body["metadata"]["name"], subresource, body=body, **options)
 
-    async def create(self, kind: Kind, body: Json) -> None:
+    async def create(self, kind: Resource, body: Json) -> None:
         await self._write("post", kind, body=body)
 
-    async def scale(self, kind: Kind, name: str, replicas: int) -> None:
+    async def scale(self, kind: Resource, name: str, replicas: int) -> None:
         body = {"spec": {"replicas": replicas}}
         await self._write("patch", kind, name, "scale", body=body, content_type="application/merge-patch+json")
 
-    async def delete(self, kind: Kind, name: str, *, uid: str) -> None:
+    async def delete(self, kind: Resource, name: str, *, uid: str) -> None:
         await self._write("delete", kind, name, body={"preconditions": {"uid": uid}, "propagationPolicy": "Background"})
 
-    async def _write(self, method: str, kind: Kind, *rest: str, **options: Any) -> Json:
-        WRITES.labels(kind.name).inc()
-        return await self._request(method, kind, *rest, field_manager=FIELD_MANAGER, **options)
+    async def _write(self, method: str, kind: Resource, *target: str | None, **options: Any) -> Json:
+        WRITES.labels(kind.kind).inc()
+        return await self._request(method, kind, *target, field_manager=OPERATOR_NAME, **options)
 
-    async def _request(self, method: str, kind: Kind, *rest: str, **options: Any) -> Json:
-        path = kind.path(self.namespace, *rest)
-        with step(f"{method.upper()} {'/'.join((kind.plural, *rest[1:]))}", {conventions.URL_PATH: path}):
+    async def _request(
+        self, method: str, kind: Resource, name: str | None = None, subresource: str | None = None, **options: Any
+    ) -> Json:
+        path = kind.get_url(namespace=cast(Any, self.namespace), name=name, subresource=subresource)
+        with step(f"{method.upper()} {kind.plural}/{subresource or ''}".rstrip("/"), {conventions.URL_PATH: path}):
             try:
                 async with asyncio.timeout(DEADLINE_S):
                     response = await self._client.request(method, path, serialize=False, **options)
                     return msgspec.json.decode(await response.read(), type=Json)
             except DynamicApiError as error:
-                raise _refusal(error, kind, rest[0] if rest else None) from error
+                raise _refusal(error, kind, name) from error
             except (aiohttp.ClientError, TimeoutError) as error:
                 raise Unavailable(f"The Kubernetes API did not answer: {str(error) or 'timed out'}") from error
 
@@ -82,7 +84,7 @@ class _ApiStatus(msgspec.Struct):
     details: Json = {}
 
 
-def _refusal(error: Any, kind: Kind, name: str | None) -> Refusal:
+def _refusal(error: Any, kind: Resource, name: str | None) -> Refusal:
     try:
         status = msgspec.json.decode(error.body or "", type=_ApiStatus)
     except msgspec.DecodeError:

@@ -6,7 +6,8 @@ The list catches deletions that a restarted watch does not report, and shows whe
 
 from collections.abc import Callable
 
-from seckill_operator.desired.kinds import Kind
+from kopf import Resource
+
 from seckill_operator.desired.spec import Json
 from seckill_operator.kube.cluster import Cluster
 
@@ -19,7 +20,7 @@ def version_of(body: Json) -> int:
 
 
 class Informer:
-    def __init__(self, cluster: Cluster, kind: Kind, label_selector: str | None = None) -> None:
+    def __init__(self, cluster: Cluster, kind: Resource, label_selector: str | None = None) -> None:
         self.kind, self.label_selector = kind, label_selector
         self.objects: dict[str, Json] = {}
         self.on_change: Callable[[str], None] = lambda name: None

@@ -12,7 +12,8 @@ from typing import Any, cast
 
 import kopf
 
-from seckill_operator.kube.cluster import FIELD_MANAGER, Cluster
+from seckill_operator.desired.manifests import OPERATOR_NAME
+from seckill_operator.kube.cluster import Cluster
 from seckill_operator.kube.informer import Informer
 
 
@@ -35,7 +36,7 @@ async def watch(cluster: Cluster, informers: Iterable[Informer]) -> None:
 
     registry = kopf.OperatorRegistry()
     for informer in informers:
-        group, version, plural, _name = informer.kind
+        group, version, plural = informer.kind.group, informer.kind.version, informer.kind.plural
         kopf.on.event(group, version, plural, id=plural, param=informer, registry=registry)(_notify)
         if informer.label_selector:
             settings.watching.label_selectors[group, version, plural] = informer.label_selector
@@ -60,7 +61,7 @@ async def watch(cluster: Cluster, informers: Iterable[Informer]) -> None:
         settings=settings,
         namespaces=[cluster.namespace],
         standalone=True,
-        identity=cast(Any, FIELD_MANAGER),
+        identity=cast(Any, OPERATOR_NAME),
     )
     try:
         finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

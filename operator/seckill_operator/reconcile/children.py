@@ -7,8 +7,9 @@ Instead the answer to the last apply is remembered, and the object is applied ag
 from contextlib import suppress
 from time import monotonic
 
+from kopf import Resource
+
 from seckill.sale.refusals import Code, Refusal
-from seckill_operator.desired.kinds import Kind
 from seckill_operator.desired.manifests import TEMPLATE_ANNOTATION, annotation, belongs_to, child_name
 from seckill_operator.desired.spec import Json
 from seckill_operator.kube.cluster import ObjectNotFound
@@ -22,7 +23,7 @@ REPAIR_EVERY_S = 1
 
 
 class Child:
-    def __init__(self, context: ReconcileContext, kind: Kind, event: str) -> None:
+    def __init__(self, context: ReconcileContext, kind: Resource, event: str) -> None:
         self._context, self._kind, self._event = context, kind, event
         self._informer, self._name = context.children[kind], child_name(kind, event)
         self._manifest: Json | None = None
@@ -61,7 +62,7 @@ class Child:
             return
         if not self._result or self._result["metadata"]["uid"] != found["metadata"]["uid"]:
             detail = (
-                f"The {self._kind.name} {self._name} exists and is not this event's. Remove it or rename the event."
+                f"The {self._kind.kind} {self._name} exists and is not this event's. Remove it or rename the event."
             )
             raise Refusal(Code.WRONG_STATE, detail)
 

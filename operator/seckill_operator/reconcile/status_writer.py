@@ -7,17 +7,10 @@ from time import monotonic
 from seckill.sale.refusals import Refusal
 from seckill.v1.inventory_pb2 import Sale
 from seckill_operator.desired.kinds import KUBE_EVENTS, SECKILL_EVENTS
-from seckill_operator.desired.manifests import reference_to
+from seckill_operator.desired.manifests import kube_event_manifest, status_patch
 from seckill_operator.desired.spec import Json, Spec
-from seckill_operator.desired.status import (
-    KubeEvent,
-    Problem,
-    differs_only_in_counts,
-    kube_events,
-    next_status,
-    timestamp,
-)
-from seckill_operator.kube.cluster import FIELD_MANAGER, ObjectNotFound, VersionConflict
+from seckill_operator.desired.status import KubeEvent, Problem, differs_only_in_counts, kube_events, next_status
+from seckill_operator.kube.cluster import ObjectNotFound, VersionConflict
 from seckill_operator.reconcile.context import ReconcileContext
 
 log = logging.getLogger(__name__)
@@ -47,11 +40,8 @@ class StatusWriter:
         status = next_status(previous, spec, sale=sale, problem=problem, workers=workers, now=datetime.now(UTC))
         if not self._is_due(previous, status):
             return
-        # With the version, a status made from a stale copy is refused, and only one operator sees each transition.
-        metadata = {name: resource["metadata"][name] for name in ("name", "resourceVersion")}
-        body = {"apiVersion": SECKILL_EVENTS.api_version, "kind": SECKILL_EVENTS.name, "metadata": metadata}
         try:
-            context.events.put(await context.cluster.apply(SECKILL_EVENTS, body | {"status": status}, "status"))
+            context.events.put(await context.cluster.apply(SECKILL_EVENTS, status_patch(resource, status), "status"))
         except (VersionConflict, ObjectNotFound):
             await context.events.fetch(self._event)
             return
@@ -79,18 +69,8 @@ class StatusWriter:
             return
         self._posted_at[key] = now
         log.info("%s: %s", self._event, kube_event.message, extra={"event": self._event, "reason": kube_event.reason})
-        cluster, moment = self._context.cluster, timestamp(datetime.now(UTC))
-        body = {
-            "metadata": {"generateName": f"{self._event}-"},
-            "involvedObject": reference_to(self._event, spec.uid) | {"namespace": cluster.namespace},
-            "type": "Warning" if kube_event.warning else "Normal",
-            "reason": kube_event.reason,
-            "message": kube_event.message,
-            "source": {"component": FIELD_MANAGER},
-            "firstTimestamp": moment,
-            "lastTimestamp": moment,
-            "count": 1,
-        }
+        cluster = self._context.cluster
+        body = kube_event_manifest(spec, kube_event, namespace=cluster.namespace, now=datetime.now(UTC))
         try:
             await cluster.create(KUBE_EVENTS, body)
         except Refusal as refusal:
