@@ -1,10 +1,16 @@
 import asyncio
 
 import aio_pika
+import psutil
 from kafka import KafkaConsumer, TopicPartition
 
 from seckill.broker.names import queue_names
 from tests.support.waiting import eventually_async
+
+
+def connections_to(url):
+    port = int(url.rpartition(":")[2])
+    return {each for each in psutil.Process().net_connections("tcp") if each.raddr[1:] == (port,)}
 
 
 async def publish(broker, count, *, queue="drop", tag="r", size=0):

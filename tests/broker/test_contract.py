@@ -116,9 +116,7 @@ async def test_a_late_acknowledgement_does_no_harm_after_another_subscriber_join
                 await delivery.acknowledge()
             workers.append(asyncio.create_task(work(first)))
             last = await publish(broker, 20, tag="last")
-            async with asyncio.timeout(60):
-                while not seen >= set(last):
-                    await asyncio.sleep(0.1)
+            await eventually_async(lambda: seen >= set(last))
             await until_empty(connect())
             assert not any(worker.done() for worker in workers)
             for worker in workers:
@@ -173,8 +171,7 @@ async def test_a_drain_that_keeps_the_records_overtakes_a_slow_one(broker):
 
 
 async def test_an_idle_subscription_wakes_for_new_records(broker, monkeypatch):
-    for module in ("kafka.subscription", "rabbitmq.claims"):
-        monkeypatch.setattr(f"seckill.broker.{module}.IDLE_AFTER_S", 0)
+    monkeypatch.setattr("seckill.broker.rabbitmq.subscription.IDLE_AFTER_S", 0)
     async with broker.subscribe("drop") as subscription:
         assert await subscription.receive() is None
         assert await receive_all(subscription, await publish(broker, 3))

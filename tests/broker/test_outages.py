@@ -4,11 +4,13 @@ import asyncio
 import signal
 
 import pytest
+from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
 from kafka.protocol.admin import AlterClientQuotasRequest
 
 from seckill.broker import open_broker
 from seckill.broker.consume import Consumer
+from seckill.broker.kafka.network import connect as connect_client
 from seckill.broker.names import queue_names
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Unavailable
@@ -117,14 +119,16 @@ async def test_three_kafka_brokers_lose_nothing_with_their_leader(servers, conne
 
 
 async def test_publishing_goes_on_after_kafka_has_throttled_it(servers, connect):
-    broker = connect(servers.define("kafka").start().url)
+    server = servers.start("kafka")
+    broker = connect(server.url)
     await persistently(lambda: broker.provision("drop", 1))
     entry = AlterClientQuotasRequest.EntryData
     quota = entry(
         entity=[entry.EntityData(entity_type="client-id", entity_name=None)],
         ops=[entry.OpData(key="producer_byte_rate", value=20_000.0)],
     )
-    await broker._control(AlterClientQuotasRequest(entries=[quota]))
+    with connect_client(KafkaAdminClient, {"bootstrap_servers": server.address}) as admin:
+        admin.network.run(admin.network.send, AlterClientQuotasRequest(entries=[quota]))
 
     async def is_throttled():
         try:

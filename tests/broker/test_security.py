@@ -14,7 +14,7 @@ from seckill.broker import open_broker
 from seckill.runtime.settings import Settings
 from seckill.sale.refusals import Unavailable
 from seckill_cli.stack.folder import LOOPBACK
-from tests.broker.helpers import drained, publish, receive_all, until_empty
+from tests.broker.helpers import connections_to, drained, publish, receive_all, until_empty
 from tests.support.documented_grants import kafka_operations, rabbitmq_permissions
 from tests.support.waiting import eventually
 
@@ -132,10 +132,10 @@ async def test_a_login_is_renewed_on_its_connection_before_the_broker_ends_it(ka
     async with client(kafka | {"kafka_sasl_mechanism": "PLAIN"}) as broker:
         await broker.provision("drop", 1)
         records = await publish(broker, 1)
-        connections = dict(broker._cluster._connections)
+        before = connections_to(kafka["broker_url"])
         await asyncio.sleep(1.5 * SESSION_MS / 1000)
         records += await publish(broker, 1)
-        assert broker._cluster._connections == connections
+        assert connections_to(kafka["broker_url"]) == before
         assert sorted(await drained(broker)) == sorted(records)
         await broker.remove("drop")
 

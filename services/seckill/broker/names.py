@@ -4,16 +4,12 @@ import hashlib
 from typing import NamedTuple
 
 MAX_DELIVERY_BYTES = 1 << 20
-# A subscription that has had no records for this long asks for them less often.
-IDLE_AFTER_S = 2
+# How long a subscription lets records gather, as each transaction has a fixed cost, unless it has this many bytes.
+GATHER_S = 0.35
+RUSH_BYTES = 48 << 10
 RETENTION_MS = 30 * 24 * 3600 * 1000
 # The tightest limit is AMQP's 127 characters for an exchange.
 _MAX_READABLE = 100
-
-
-def gather_s(last_delivery_bytes: int) -> float:
-    """How long a subscription lets records gather. A trickle waits longer, as each transaction has a fixed cost."""
-    return 0.1 if last_delivery_bytes >= 48 << 10 else 0.35
 
 
 class QueueNames(NamedTuple):

@@ -1,139 +1,67 @@
-"""Reads a topic from outside its group: how far the group has come, where the log ends, and what lies between."""
+"""Reads a topic from outside its group: how far the group has come, where the log ends, and what lies between.
 
-import asyncio
-from dataclasses import dataclass
-from typing import Any
+Each function blocks on the client that it is given.
+"""
 
-from kafka import errors
-from kafka.protocol.consumer import FetchRequest, ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest
-from kafka.record import MemoryRecords
+from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 
-from seckill.broker.kafka.cluster import Cluster, Topic, check
-from seckill.broker.names import MAX_DELIVERY_BYTES
+from seckill.broker.kafka.topics import Topic
 
 Offsets = dict[int, int]
 
-_LATEST, _EARLIEST = -1, -2
 
-
-@dataclass(frozen=True)
-class Unread:
-    topic: Topic
-    coordinator: int
-    ranges: dict[int, range]
-    """The offsets still to be handled, for each partition that has any."""
-
-
-async def find_unread(cluster: Cluster, topic: Topic, handled: Offsets) -> Unread:
-    """Raises unless every partition's end is known for certain."""
-    coordinator = await cluster.coordinator(topic.group)
+def find_unread(admin: KafkaAdminClient, topic: Topic, handled: Offsets) -> dict[int, range]:
+    """The offsets still to be handled, for each partition that has any. Raises unless every end is certain."""
     # Positions are read before ends, so a position past the end can only mean that the log was cut.
-    committed = await _committed(cluster, topic, coordinator)
-    ends = await _list_offsets(cluster, topic, _LATEST)
-    await _confirm_leaders(cluster, topic)
+    positions = admin.list_group_offsets({topic.group: [TopicPartition(topic.name, i) for i in topic.partitions]})
+    committed = {partition.partition: position.offset for partition, position in positions[topic.group].items()}
+    ends = _list_offsets(admin, topic, OffsetSpec.LATEST)
+    _confirm_leaders(admin, topic)
     starts = {
         index: max((at for at in (committed.get(index, 0), handled.get(index, 0)) if 0 <= at <= end), default=0)
         for index, end in ends.items()
     }
     # What the group's members kept a drain from committing would otherwise stay in every other process's backlog.
-    if ahead := {index: start for index, start in starts.items() if start > max(committed.get(index, 0), 0)}:
-        await commit(cluster, topic, coordinator, ahead)
+    commit(admin, topic, {index: start for index, start in starts.items() if start > max(committed.get(index, 0), 0)})
     if starts != ends:
-        earliest = await _list_offsets(cluster, topic, _EARLIEST)
+        earliest = _list_offsets(admin, topic, OffsetSpec.EARLIEST)
         starts = {index: max(start, earliest[index]) for index, start in starts.items()}
-    return Unread(topic, coordinator, {i: range(starts[i], end) for i, end in ends.items() if starts[i] < end})
+    return {index: range(starts[index], end) for index, end in ends.items() if starts[index] < end}
 
 
-async def _committed(cluster: Cluster, topic: Topic, coordinator: int) -> Offsets:
-    wanted = OffsetFetchRequest.OffsetFetchRequestTopic(name=topic.name, partition_indexes=list(topic.partitions))
-    response = await cluster.send(coordinator, OffsetFetchRequest(group_id=topic.group, topics=[wanted], max_version=7))
-    check(response.error_code, f"the group {topic.group}")
-    return {p.partition_index: p.committed_offset for p in _partitions(topic, response.topics)}
-
-
-async def _list_offsets(cluster: Cluster, topic: Topic, which: int) -> Offsets:
-    """From version 5, a new leader refuses to answer until its high watermark has reached its predecessor's."""
-    wanted = ListOffsetsRequest.ListOffsetsTopic
-    offsets: Offsets = {}
-    for leader, indexes in topic.by_leader().items():
-        partitions = [
-            wanted.ListOffsetsPartition(
-                partition_index=index, current_leader_epoch=topic.partitions[index].epoch, timestamp=which
-            )
-            for index in indexes
-        ]
-        request = ListOffsetsRequest(
-            replica_id=-1, topics=[wanted(name=topic.name, partitions=partitions)], min_version=5, max_version=6
-        )
-        response = await cluster.send(leader, request)
-        offsets |= {p.partition_index: p.offset for p in _partitions(topic, response.topics)}
+def _list_offsets(admin: KafkaAdminClient, topic: Topic, which: OffsetSpec) -> Offsets:
+    """A new leader refuses to answer until its high watermark has reached its predecessor's."""
+    answers = admin.list_partition_offsets({TopicPartition(topic.name, index): which for index in topic.partitions})
+    offsets = {partition.partition: answer.offset for partition, answer in answers.items()}
     if offsets.keys() != topic.partitions.keys() or min(offsets.values(), default=-1) < 0:
         raise errors.OffsetNotAvailableError(topic.name)
+    # An end comes with the epoch of the leader that gave it, which must be the one that is confirmed afterwards.
+    if which == OffsetSpec.LATEST and any(
+        answer.leader_epoch != topic.partitions[partition.partition].epoch for partition, answer in answers.items()
+    ):
+        raise errors.StaleMetadata(f"a leader of {topic.name} has changed")
     return offsets
 
 
-async def _confirm_leaders(cluster: Cluster, topic: Topic) -> None:
+def _confirm_leaders(admin: KafkaAdminClient, topic: Topic) -> None:
     """A deposed leader that has not heard of it reports an old end. Its successor is one of the in-sync replicas."""
-    replicas = {node for partition in topic.partitions.values() for node in partition.in_sync}
-    if len(replicas) > 1:
-        views = await asyncio.gather(*(cluster.topic(topic.name, node=node) for node in replicas))
-        if any(view != topic for view in views):
-            raise errors.StaleMetadata(f"the brokers disagree about {topic.name}")
+    replicas = {broker_id for partition in topic.partitions.values() for broker_id in partition.in_sync}
+    views = (Topic.parse(admin.network.describe_topic_at(broker_id, topic.name)) for broker_id in replicas)
+    if len(replicas) > 1 and any(view != topic for view in views):
+        raise errors.StaleMetadata(f"the brokers disagree about {topic.name}")
 
 
-async def fetch(cluster: Cluster, topic: Topic, ranges: dict[int, range]) -> tuple[list[bytes], Offsets]:
-    """One delivery from the front of the ranges, and the positions after it."""
-    leader = topic.partitions[next(iter(ranges))].leader
-    wanted = FetchRequest.FetchTopic
-    partitions = [
-        wanted.FetchPartition(
-            partition=index,
-            current_leader_epoch=topic.partitions[index].epoch,
-            fetch_offset=offsets.start,
-            partition_max_bytes=MAX_DELIVERY_BYTES,
-        )
-        for index, offsets in ranges.items()
-        if topic.partitions[index].leader == leader
-    ]
-    request = FetchRequest(
-        replica_id=-1,
-        max_wait_ms=0,
-        min_bytes=0,
-        max_bytes=MAX_DELIVERY_BYTES,
-        topics=[wanted(topic=topic.name, partitions=partitions)],
-        max_version=12,
-    )
-    response = await cluster.send(leader, request)
-    check(response.error_code, topic.name)
-    records: list[bytes] = []
-    positions: Offsets = {}
-    for partition in _partitions(topic, response.responses):
-        offsets = ranges[partition.partition_index]
-        for batch in MemoryRecords(partition.records or b""):
-            if not batch.validate_crc():
-                raise errors.CorruptRecordError(topic.name)
-            if not batch.is_control_batch:
-                records += [bytes(record.value or b"") for record in batch if record.offset in offsets]
-            positions[partition.partition_index] = min(batch.next_offset, offsets.stop)
-    if not positions:
-        raise errors.OffsetNotAvailableError(f"{topic.name} gave no records below its end")
-    return records, positions
+def fetch(consumer: KafkaConsumer, partition: TopicPartition, offsets: range) -> tuple[list[bytes], int]:
+    """One delivery from the front of the range, and the position after it."""
+    consumer.assign([partition])
+    consumer.seek(partition, offsets.start)
+    fetched = consumer.poll(3000).get(partition, [])
+    if (position := consumer.position(partition, 1000) or 0) <= offsets.start:
+        raise errors.OffsetNotAvailableError(f"{partition.topic} gave no records below its end")
+    return [bytes(r.value or b"") for r in fetched if r.offset in offsets], min(position, offsets.stop)
 
 
-async def commit(cluster: Cluster, topic: Topic, coordinator: int, positions: Offsets) -> None:
+def commit(admin: KafkaAdminClient, topic: Topic, positions: Offsets) -> None:
     """Kafka takes this only while the group has no members. Otherwise they commit the same records in their time."""
-    wanted = OffsetCommitRequest.OffsetCommitRequestTopic
-    partitions = [
-        wanted.OffsetCommitRequestPartition(partition_index=i, committed_offset=at) for i, at in positions.items()
-    ]
-    request = OffsetCommitRequest(
-        group_id=topic.group, topics=[wanted(name=topic.name, partitions=partitions)], max_version=8
-    )
-    await cluster.send(coordinator, request)
-
-
-def _partitions(topic: Topic, answers: list[Any]) -> list[Any]:
-    partitions = [partition for answer in answers for partition in answer.partitions]
-    for partition in partitions:
-        check(partition.error_code, topic.name)
-    return partitions
+    offsets = {TopicPartition(topic.name, index): OffsetAndMetadata(at, "", -1) for index, at in positions.items()}
+    admin.alter_group_offsets(topic.group, offsets)

@@ -9,52 +9,54 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.net import KafkaNetClient
 
 from seckill.broker.background import BackgroundTasks
 from seckill.broker.interface import Delivery
-from seckill.broker.kafka.cluster import KAFKA, Topic, failure
-from seckill.broker.names import IDLE_AFTER_S, MAX_DELIVERY_BYTES, gather_s
+from seckill.broker.kafka.clients import KAFKA, failure
+from seckill.broker.kafka.network import connect
+from seckill.broker.kafka.topics import Topic
+from seckill.broker.names import GATHER_S, MAX_DELIVERY_BYTES, RUSH_BYTES
 from seckill.sale.refusals import Unavailable
 
 T = TypeVar("T")
 
 TOPIC_CHECK_INTERVAL_S = 3
 COMMIT_TIMEOUT_MS = 3000
-# The broker gathers records for a while, unless there are already enough for a large SQL batch.
-ENOUGH_BYTES = MAX_DELIVERY_BYTES // 4
-IDLE_FETCH = {"fetch_max_wait_ms": 1000, "fetch_min_bytes": 1}
-CONSUMER_CONFIG = IDLE_FETCH | {
+FETCH_CONFIG: dict[str, Any] = {
     "enable_auto_commit": False,
-    "auto_offset_reset": "earliest",
     "metrics_enabled": False,
-    "partition_assignment_strategy": (RoundRobinPartitionAssignor,),
     "fetch_max_bytes": MAX_DELIVERY_BYTES,
     "max_partition_fetch_bytes": MAX_DELIVERY_BYTES,
     "max_poll_records": 20_000,
+}
+MEMBER_CONFIG = FETCH_CONFIG | {
+    "auto_offset_reset": "earliest",
+    "partition_assignment_strategy": (RoundRobinPartitionAssignor,),
+    # The broker gathers records for a while, unless there are already enough for a large SQL batch.
+    "fetch_max_wait_ms": int(1000 * GATHER_S),
+    "fetch_min_bytes": RUSH_BYTES,
     # The least that brokers allow by default.
     "session_timeout_ms": 6000,
     "heartbeat_interval_ms": 1000,
     "max_poll_interval_ms": 15_000,
-    "metadata_max_age_ms": 5000,
-    "reconnect_backoff_max_ms": 1000,
+    "request_timeout_ms": 10_000,
     "bootstrap_timeout_ms": 5000,
 }
 
 
 class _Position(NamedTuple):
     partition: TopicPartition
-    tenure: object
+    token: object
     offset: int
 
 
-class _Tenures(ConsumerRebalanceListener):  # type: ignore[misc]
+class _Assignments(ConsumerRebalanceListener):  # type: ignore[misc]
     """A token for each unbroken ownership of a partition. Kafka would let a late commit move its next owner back."""
 
     def __init__(self) -> None:
@@ -70,19 +72,18 @@ class _Tenures(ConsumerRebalanceListener):  # type: ignore[misc]
         self.current = {}
 
     def holds(self, position: _Position) -> bool:
-        return self.current.get(position.partition) is position.tenure
+        return self.current.get(position.partition) is position.token
 
 
 class KafkaSubscription:
     def __init__(self, config: dict[str, Any], topic: Topic, look_up: Callable[[], Awaitable[Topic]]) -> None:
         self._config, self._topic, self._look_up = config, topic, look_up
         self._thread = ThreadPoolExecutor(1, "kafka-consumer")
-        self._client: Any = None
         self._consumer: Any = None
-        self._tenures = _Tenures()
+        self._assignments = _Assignments()
         self._fetched: deque[tuple[bytes, _Position]] = deque()
         self._uncommitted: dict[TopicPartition, _Position] = {}
-        self._polled_at = self._fetched_at = time.monotonic()
+        self._polled_at = time.monotonic()
         self._background = BackgroundTasks()
 
     async def open(self) -> None:
@@ -112,44 +113,27 @@ class KafkaSubscription:
             raise KAFKA.failure(f"the topic {self._topic.name} was replaced")
 
     def _connect(self) -> None:
-        def make_client(**config: Any) -> Any:
-            self._client = KafkaNetClient(**config)
-            # The consumer's option of this name does not reach its metadata requests.
-            self._client.cluster.config["allow_auto_create_topics"] = False
-            return self._client
-
-        self._consumer = KafkaConsumer(
-            **self._config, **CONSUMER_CONFIG, group_id=self._topic.group, kafka_client=make_client
-        )
-        self._consumer.subscribe([self._topic.name], listener=self._tenures)
+        self._consumer = connect(KafkaConsumer, self._config | MEMBER_CONFIG | {"group_id": self._topic.group})
+        self._consumer.subscribe([self._topic.name], listener=self._assignments)
 
     def _disconnect(self) -> None:
-        try:
-            if self._consumer:
+        if self._consumer:
+            # The consumer leaves its connections open if it cannot leave the group.
+            with closing(self._consumer.network.net_client):
                 self._consumer.close(autocommit=False, timeout_ms=1000)
-        finally:
-            if self._client:
-                self._client.close()
 
     def _poll(self, timeout_ms: int) -> None:
         for partition, records in self._consumer.poll(timeout_ms).items():
-            self._fetched_at = time.monotonic()
-            tenure = self._tenures.current.get(partition)
-            self._fetched.extend((bytes(r.value or b""), _Position(partition, tenure, r.offset + 1)) for r in records)
+            token = self._assignments.current.get(partition)
+            self._fetched.extend((bytes(r.value or b""), _Position(partition, token, r.offset + 1)) for r in records)
         self._polled_at = time.monotonic()
-        wait_ms = int(1000 * gather_s(sum(len(record) for record, _ in self._fetched)))
-        is_idle = self._polled_at - self._fetched_at > IDLE_AFTER_S
-        # The consumer has no public way to change these once it runs.
-        self._consumer._fetcher.config.update(
-            IDLE_FETCH if is_idle else {"fetch_max_wait_ms": wait_ms, "fetch_min_bytes": ENOUGH_BYTES}
-        )
         self._commit()
 
     def _stay_in_group(self) -> None:
         if time.monotonic() - self._polled_at > 0.9:
             self._consumer.pause(*self._consumer.assignment())
             self._poll(100)
-            self._fetched = deque(item for item in self._fetched if self._tenures.holds(item[1]))
+            self._fetched = deque(item for item in self._fetched if self._assignments.holds(item[1]))
 
     def _next_delivery(self) -> Delivery | None:
         if not self._fetched:
@@ -174,7 +158,7 @@ class KafkaSubscription:
         offsets = {
             partition: OffsetAndMetadata(position.offset, "", -1)
             for partition, position in self._uncommitted.items()
-            if self._tenures.holds(position)
+            if self._assignments.holds(position)
         }
         with suppress(
             errors.CommitFailedError,

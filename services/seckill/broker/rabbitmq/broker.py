@@ -19,17 +19,10 @@ from cachetools import LRUCache, TTLCache
 
 from seckill.broker.interface import Subscription
 from seckill.broker.names import RETENTION_MS, QueueNames, queue_names
-from seckill.broker.rabbitmq.claims import (
-    MARKER,
-    RECOUNT_S,
-    Claim,
-    RabbitMQSubscription,
-    bell,
-    depth,
-    survey,
-)
+from seckill.broker.rabbitmq.claims import MARKER, Claim, depth, drain_signal_queue, partition_depths
+from seckill.broker.rabbitmq.connection import LazyConnection, discard, rabbitmq_errors
 from seckill.broker.rabbitmq.drain import drain_partition
-from seckill.broker.rabbitmq.link import Link, discard, rabbitmq_errors
+from seckill.broker.rabbitmq.subscription import RECOUNT_S, RabbitMQSubscription
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.addresses import Address
 
@@ -43,8 +36,8 @@ QUORUM: dict[str, Any] = {"x-queue-type": "quorum", "x-delivery-limit": -1}
 
 class RabbitMQBroker:
     def __init__(self, address: Address, settings: Settings) -> None:
-        self._new_link = partial(Link, address, settings.prefix)
-        self._publishing, self._control = self._new_link(), self._new_link()
+        self._new_connection = partial(LazyConnection, address, settings.prefix)
+        self._publishing, self._control = self._new_connection(), self._new_connection()
         self._names = partial(queue_names, settings.prefix)
         self._routes: TTLCache[str, list[str]] = TTLCache(MAX_REMEMBERED_QUEUES, RECOUNT_S)
         self._known: LRUCache[str, int] = LRUCache(MAX_REMEMBERED_QUEUES)
@@ -53,14 +46,14 @@ class RabbitMQBroker:
     async def provision(self, queue: str, partitions: int) -> bool:
         orders, dead_letters = self._names(queue)
         async with rabbitmq_errors(PROVISION_DEADLINE_S), self._managing:
-            existing = len(await survey(self._control, orders, partitions))
+            existing = len(await partition_depths(self._control, orders, partitions))
             if existing >= partitions and await self._has_side_queues(self._names(queue)):
                 return False
             async with self._control.channel() as channel:
                 exchange = await channel.declare_exchange(dead_letters, ExchangeType.FANOUT, durable=True)
                 arguments: dict[str, Any] = QUORUM | {"x-message-ttl": RETENTION_MS}
                 await (await channel.declare_queue(dead_letters, durable=True, arguments=arguments)).bind(exchange)
-                await channel.declare_queue(bell(orders), durable=True, arguments=QUORUM)
+                await channel.declare_queue(drain_signal_queue(orders), durable=True, arguments=QUORUM)
                 arguments = QUORUM | {
                     "x-single-active-consumer": True,
                     "x-overflow": "reject-publish",
@@ -74,7 +67,11 @@ class RabbitMQBroker:
     async def remove(self, queue: str) -> None:
         orders, dead_letters = self._names(queue)
         async with rabbitmq_errors(PROVISION_DEADLINE_S), self._managing, self._control.channel() as channel:
-            for name in [*reversed(await survey(self._control, orders)), bell(orders), dead_letters]:
+            for name in [
+                *reversed(await partition_depths(self._control, orders)),
+                drain_signal_queue(orders),
+                dead_letters,
+            ]:
                 await channel.queue_delete(name)
             await channel.exchange_delete(dead_letters)
 
@@ -102,7 +99,7 @@ class RabbitMQBroker:
     @asynccontextmanager
     async def subscribe(self, queue: str) -> AsyncIterator[Subscription]:
         orders = self._names(queue).orders
-        subscription = RabbitMQSubscription(self._new_link(), orders, partial(self._partitions, orders))
+        subscription = RabbitMQSubscription(self._new_connection(), orders, partial(self._partitions, orders))
         try:
             await subscription.open()
             yield subscription
@@ -112,13 +109,13 @@ class RabbitMQBroker:
     async def backlog(self, queue: str) -> int:
         """The records that a consumer holds count as one."""
         async with rabbitmq_errors(), self._managing:
-            partitions = await survey(self._control, self._names(queue).orders)
+            partitions = await partition_depths(self._control, self._names(queue).orders)
             return sum(map(sum, partitions.values())) or sum([await self._confirm_empty(name) for name in partitions])
 
     async def drain(self, queue: str, handle: Callable[[list[bytes]], Awaitable[None]], *, keep: bool = False) -> None:
         orders, one_at_a_time = self._names(queue).orders, asyncio.Lock()
 
-        async def handle_in_turn(name: str, records: list[bytes]) -> None:
+        async def handle_serially(name: str, records: list[bytes]) -> None:
             async with one_at_a_time:
                 await handle(records)
             if keep:
@@ -128,16 +125,16 @@ class RabbitMQBroker:
 
         async def must_yield() -> bool:
             async with rabbitmq_errors():
-                return not keep and (await depth(ringing.channel, bell(orders))).consumers > 1
+                return not keep and (await depth(signal.channel, drain_signal_queue(orders))).consumers > 1
 
         async with self._draining:
             async with rabbitmq_errors():
                 if not (partitions := await self._partitions(orders)):
                     return
-                ringing = await Claim.open(self._control, bell(orders))
+                signal = await Claim.open(self._control, drain_signal_queue(orders))
             drains = [
                 asyncio.create_task(
-                    drain_partition(self._control, name, self._mark, partial(handle_in_turn, name), must_yield)
+                    drain_partition(self._control, name, self._mark, partial(handle_serially, name), must_yield)
                 )
                 for name in partitions
             ]
@@ -146,7 +143,7 @@ class RabbitMQBroker:
             finally:
                 for drain in drains:
                     drain.cancel()
-                await asyncio.gather(*drains, discard(ringing.channel), return_exceptions=True)
+                await asyncio.gather(*drains, discard(signal.channel), return_exceptions=True)
 
     async def close(self) -> None:
         await asyncio.gather(self._publishing.close(), self._control.close())
@@ -159,7 +156,7 @@ class RabbitMQBroker:
                 await self._send(f"{orders}.{known}", b"", type=MARKER)
             except PublishError:
                 limit = known
-        partitions = list(await survey(self._control, orders, limit))
+        partitions = list(await partition_depths(self._control, orders, limit))
         self._known[orders] = len(partitions)
         return partitions
 
@@ -178,7 +175,7 @@ class RabbitMQBroker:
             with suppress(ChannelNotFoundEntity):
                 await channel.get_exchange(names.dead_letters)
                 await channel.get_queue(names.dead_letters)
-                await channel.get_queue(bell(names.orders))
+                await channel.get_queue(drain_signal_queue(names.orders))
                 return True
         return False
 

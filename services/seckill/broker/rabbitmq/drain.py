@@ -8,14 +8,14 @@ from contextlib import suppress
 from aio_pika.abc import AbstractIncomingMessage
 
 from seckill.broker.background import BackgroundTasks
-from seckill.broker.rabbitmq.claims import TURN_S, Claim, records_of
-from seckill.broker.rabbitmq.link import RABBITMQ, Link, discard, rabbitmq_errors
+from seckill.broker.rabbitmq.claims import MAX_CLAIM_S, Claim, records_of
+from seckill.broker.rabbitmq.connection import RABBITMQ, LazyConnection, discard, rabbitmq_errors
 
-DRAIN_PATIENCE_S = 30
+ACTIVATION_TIMEOUT_S = 30
 
 
 async def drain_partition(
-    link: Link,
+    connection: LazyConnection,
     name: str,
     mark: Callable[[str], Awaitable[str]],
     handle: Callable[[list[bytes]], Awaitable[None]],
@@ -27,12 +27,12 @@ async def drain_partition(
     its next delivery whatever happens, so that two slow drains cannot stop each other from acknowledging.
     """
     may_yield = True
-    while not await _drain_in_one_turn(link, name, mark, handle, must_yield, may_yield=may_yield):
+    while not await _drain_under_one_claim(connection, name, mark, handle, must_yield, may_yield=may_yield):
         may_yield = False
 
 
-async def _drain_in_one_turn(
-    link: Link,
+async def _drain_under_one_claim(
+    connection: LazyConnection,
     name: str,
     mark: Callable[[str], Awaitable[str]],
     handle: Callable[[list[bytes]], Awaitable[None]],
@@ -49,16 +49,16 @@ async def _drain_in_one_turn(
             await discard(claim.channel)
 
     async with rabbitmq_errors():
-        claim = await Claim.open(link, name)
+        claim = await Claim.open(connection, name)
     try:
-        # Anything that arrives shows that the turn has come. The consumer before may swallow a marker, hence repeats.
-        give_up_at = time.monotonic() + DRAIN_PATIENCE_S
+        # Anything that arrives shows that this consumer is active. The one before may swallow a marker, hence repeats.
+        give_up_at = time.monotonic() + ACTIVATION_TIMEOUT_S
         while not claim.inbox:
             if claim.channel.is_closed or time.monotonic() > give_up_at:
-                raise RABBITMQ.failure(f"the drain of {name} did not get its turn")
+                raise RABBITMQ.failure(f"the drain of {name} did not become its active consumer")
             await mark(name)
             with suppress(TimeoutError):
-                await asyncio.wait_for(claim.arrived.wait(), TURN_S / 2)
+                await asyncio.wait_for(claim.arrived.wait(), MAX_CLAIM_S / 2)
         # Only a marker sent now is sure to come after the records that were put back.
         end = await mark(name)
         messages: list[AbstractIncomingMessage] = []
@@ -69,7 +69,7 @@ async def _drain_in_one_turn(
             last = claim.take(messages)
             if records := records_of(messages):
                 background = BackgroundTasks()
-                background.every(TURN_S, give_way)
+                background.every(MAX_CLAIM_S, give_way)
                 try:
                     await handle(records)
                 finally:

@@ -7,8 +7,16 @@ import pytest
 from seckill.broker import streams
 from seckill.broker.consume import Consumer
 from seckill.broker.streams import StreamsBroker
+from seckill.runtime.settings import Settings
+from seckill.runtime.stores.redis import connect_redis
 from seckill.sale.refusals import Unavailable
 from tests.support.waiting import eventually_async
+
+
+@pytest.fixture
+async def redis(redis_url):
+    async with connect_redis(Settings(redis_url=redis_url)) as client:
+        yield client
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ async def discard(resource: AbstractChannel | AbstractConnection) -> None:
     await asyncio.wait([closing], timeout=CLOSE_TIMEOUT_S)
 
 
-class Link:
+class LazyConnection:
     def __init__(self, address: Address, client_name: str) -> None:
         if not (address.username and address.password):
             raise BadSetting("RabbitMQ needs a user in SECKILL_BROKER_URL, and a password.")
