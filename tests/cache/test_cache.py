@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from seckill.cache import Cache, Census, Codec, Policy
+from seckill.cache import Cache, Codec, KeySummary, Policy
 from seckill.cache.keys import MIN_CAPACITY, TRICKLE
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.redis import connect_redis
@@ -36,8 +36,8 @@ class Source:
         await asyncio.sleep(self.delay_s())
         return found
 
-    async def census(self):
-        return Census(len(self.rows), sum(map(hash, self.rows)))
+    async def summary(self):
+        return KeySummary(len(self.rows), sum(map(hash, self.rows)))
 
     async def scan(self):
         keys = list(self.rows)
@@ -104,7 +104,6 @@ async def test_an_expired_value_is_served_while_one_task_refreshes_it(source, re
     await cache.get("k")
     source.rows["k"] = "new"
     source.proceed.clear()
-    await asyncio.sleep(0.1)
     await eventually_async(lambda: _reads_old_until_loading(cache, source))
     assert {await cache.get("k") for _ in range(20)} == {"old"}
     assert len(source.loads) == 2

@@ -74,7 +74,7 @@ class Replica:
 
     async def settled(self):
         if self.catalog.table.is_mysql and self.settings.catalog_capture:
-            await eventually_async(self.catalog._upkeep._capture.is_live)
+            await eventually_async(self.catalog._maintenance._capture.is_live)
         await self.catalog.cache._catch_up()
         await eventually_async(lambda: self.catalog.cache.filter.is_ready)
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import random
+from contextlib import closing
 
 import pytest
 from prometheus_client import REGISTRY
 from sqlalchemy import make_url
 
 from seckill.catalog.binlog import Binlog
-from seckill.catalog.table import products
 from tests.support.waiting import eventually_async
 
 
@@ -80,22 +80,19 @@ async def test_other_tables_and_schemas_leave_nothing_to_decode(shop, replicas, 
     neighbour = open_shop(mysql.create_database(prefix))
     shop.sql("CREATE TABLE products_log (note LONGTEXT)")
     [replica] = await replicas(shop, 1, catalog_capture=False)
-    binlog = Binlog(replica.catalog.table.engine, products, None)
+    binlog = Binlog(replica.catalog.table.connect_args, "products", None)
     neighbour.fill(5000)
     neighbour.sql("TRUNCATE products")
     shop.sql("INSERT INTO products_log VALUES (REPEAT('products ', 2000000))")  # longer than one packet
     shop.add("last", "t")
-    events = []
 
-    def has_reached_the_last():
-        drained = binlog.drain()
-        assert not drained.start_afresh
-        events.extend(drained.events)
-        return events
+    def changed_ids():
+        changes = binlog.read()
+        assert not changes.needs_reset
+        return changes.ids
 
-    await eventually_async(has_reached_the_last, interval_s=0.01, retry=())
-    binlog.close()
-    assert (len(events), binlog.decode(events)) == (2, {"last"})
+    with closing(binlog):
+        assert await eventually_async(changed_ids, interval_s=0.01, retry=()) == {"last"}
 
 
 async def test_a_new_reader_goes_on_from_the_stored_position(shop, replicas):

@@ -39,14 +39,14 @@ async def test_a_write_that_breaks_the_shops_own_constraint_is_refused_with_its_
         await replica.put("shoe", "draft")
 
 
-async def test_a_scan_in_pages_adds_up_to_the_census(any_shop, replicas, monkeypatch):
+async def test_a_scan_in_pages_adds_up_to_the_summary(any_shop, replicas, monkeypatch):
     monkeypatch.setattr("seckill.catalog.table.IDS_PER_PAGE", 2)
     for product in "aBcD":
         any_shop.add(product, "t")
     [replica] = await replicas(any_shop, 1, catalog_capture=False)
     pages = [page async for page in replica.catalog.table.scan()]
     assert sorted(product for ids, _ in pages for product in ids) == sorted("aBcD")
-    assert await replica.catalog.table.census() == (4, sum(checksum for _, checksum in pages))
+    assert await replica.catalog.table.summary() == (4, sum(checksum for _, checksum in pages))
 
 
 async def test_ten_thousand_reads_of_an_expired_product_cause_one_query(shop, replicas):
@@ -120,7 +120,7 @@ async def test_killing_redis_under_load_fails_no_hot_read_and_keeps_queries_unde
 
 async def test_a_comparison_finds_sql_edits_where_there_is_no_capture(any_shop, replicas, monkeypatch):
     monkeypatch.setattr("seckill.cache.keys.TRICKLE", 0.1)
-    monkeypatch.setattr("seckill.catalog.upkeep.REST_FACTOR", 0)
+    monkeypatch.setattr("seckill.catalog.maintenance.REST_FACTOR", 0)
     for product in ("changed", "deleted"):
         any_shop.add(product, "old")
     both = await replicas(any_shop, catalog_capture=False, catalog_compare_interval_s=0.1)

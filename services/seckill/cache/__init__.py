@@ -2,6 +2,6 @@
 
 from seckill.cache.cache import Cache
 from seckill.cache.entries import Codec, Policy
-from seckill.cache.keys import Census, KeySource
+from seckill.cache.keys import KeySource, KeySummary
 
-__all__ = ["Cache", "Census", "Codec", "KeySource", "Policy"]
+__all__ = ["Cache", "Codec", "KeySource", "KeySummary", "Policy"]

@@ -5,8 +5,8 @@ answers those who were waiting, but its result is not kept, and later readers st
 """
 
 import asyncio
+import collections
 import time
-from collections import Counter as Tally
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Generic, NamedTuple, Self
@@ -37,7 +37,7 @@ SYNC_INTERVAL_S = 0.5
 SHORT_WAIT_S = 0.25
 
 
-class _Held(NamedTuple, Generic[V]):
+class _LocalEntry(NamedTuple, Generic[V]):
     value: V | None
     size: int
     kept_at: float
@@ -69,7 +69,7 @@ class Cache(Generic[V]):
     ) -> None:
         self._name, self._load, self._codec, self._fallback, self._policy = name, load, codec, fallback, policy
         self.filter = KeyFilter(name, keys)
-        self._local: LRUCache[str, _Held[V]] = LRUCache(policy.local_bytes, lambda held: held.size)
+        self._local: LRUCache[str, _LocalEntry[V]] = LRUCache(policy.local_bytes, lambda held: held.size)
         self._shared = SharedLevel(redis, prefix, name, policy)
         self._loader = Loader(name, load, codec, self._shared, policy)
         self._syncs = Batcher(self._sync, max_batch=MAX_FLIGHTS, max_waiting=MAX_FLIGHTS)
@@ -85,7 +85,7 @@ class Cache(Generic[V]):
         """Starts also when the stores are down."""
         await self._catch_up()
         self._spawn(repeat(SYNC_INTERVAL_S, self._catch_up, f"Following the {self._name} cache's invalidations"))
-        self._spawn(repeat(SYNC_INTERVAL_S, self._keep_filter, f"Building the {self._name} cache's filter"))
+        self._spawn(repeat(SYNC_INTERVAL_S, self._ensure_filter, f"Building the {self._name} cache's filter"))
         try:
             yield self
         finally:
@@ -99,14 +99,14 @@ class Cache(Generic[V]):
     async def get_many(self, keys: Collection[str]) -> dict[str, V]:
         """Leaves out the keys that do not exist, and gives the fallback for those that no store can answer."""
         # Another replica may have created a key this instant, so "no" is only ever said with the latest news.
-        informed = self._shared.in_touch
+        informed = self._shared.is_up
         if informed and not (
             time.monotonic() < self._synced_at + self._policy.lag_s
             and all((held := self._local.get(key)) and held.value is not None for key in keys)
         ):
             informed = await self._catch_up(SHORT_WAIT_S)
 
-        now, shared = time.monotonic(), self._shared.in_touch
+        now, shared = time.monotonic(), self._shared.is_up
         answers: dict[str, tuple[V | None, str]] = {}
         awaited: dict[str, _Flight[V]] = {}
         for key in keys:
@@ -125,7 +125,7 @@ class Cache(Generic[V]):
             await asyncio.wait(awaited.values(), timeout=wait_s)
             for key, flight in awaited.items():
                 answers[key] = (flight.result() if flight.done() else None) or (self._fallback(key), "fallback")
-        for level, count in Tally(level for _, level in answers.values()).items():
+        for level, count in collections.Counter(level for _, level in answers.values()).items():
             READS.labels(self._name, level).inc(count)
         return {key: value for key, (value, _) in answers.items() if value is not None}
 
@@ -148,9 +148,9 @@ class Cache(Generic[V]):
 
         Returns whether Redis has it. If not, it is sent when Redis is back.
         """
-        self._shared.owe(keys)
+        self._shared.queue_invalidation(keys)
         self._forget(keys)
-        return self._shared.in_touch and await self._catch_up()
+        return self._shared.is_up and await self._catch_up()
 
     async def compare(self) -> int:
         """Invalidates each entry in Redis that differs from the source, and returns how many there were."""
@@ -173,24 +173,24 @@ class Cache(Generic[V]):
             flight.set_result(None)
         else:
             self._flights[key] = flight
-            self._spawn(self._fly(key, flight, settle_for_stale))
+            self._spawn(self._run_flight(key, flight, settle_for_stale))
         return flight
 
-    async def _fly(self, key: str, flight: _Flight[V], settle_for_stale: bool) -> None:
+    async def _run_flight(self, key: str, flight: _Flight[V], settle_for_stale: bool) -> None:
         try:
             entry = await self._looks.submit(None, key)
             fresh = entry is not None and entry.fresh_until > time.monotonic()
             if entry and (fresh or settle_for_stale):
-                self._land(key, flight, entry, "shared" if fresh else "stale")
+                self._accept(key, flight, entry, "shared" if fresh else "stale")
             if not fresh and (entry := await self._loads.submit(None, key)):
-                self._land(key, flight, entry, "source")
+                self._accept(key, flight, entry, "source")
         finally:
             if self._flights.get(key) is flight:
                 del self._flights[key]
             if not flight.done():
                 flight.set_result(None)
 
-    def _land(self, key: str, flight: _Flight[V], entry: Entry, level: str) -> None:
+    def _accept(self, key: str, flight: _Flight[V], entry: Entry, level: str) -> None:
         value = None if entry.data is None else self._codec.decode(entry.data)
         size = len(key) + len(entry.data or b"") + ENTRY_OVERHEAD_BYTES
         if value is not None:
@@ -200,13 +200,13 @@ class Cache(Generic[V]):
             if size <= self._local.maxsize:
                 now = time.monotonic()
                 fresh_until = min(entry.fresh_until, now + self._policy.vary(self._policy.local_ttl_s))
-                self._local[key] = _Held(value, size, now, fresh_until, entry.usable_until)
+                self._local[key] = _LocalEntry(value, size, now, fresh_until, entry.usable_until)
         if not flight.done():
             flight.set_result((value, level))
 
     async def _look(self, _: None, keys: list[str]) -> list[Entry | None]:
         entries: dict[str, Entry] = {}
-        if self._shared.in_touch:
+        if self._shared.is_up:
             with suppress(Unavailable):
                 entries = (await self._shared.look(keys)).entries
         return [entries.get(key) for key in keys]
@@ -230,9 +230,9 @@ class Cache(Generic[V]):
         self._synced_at = asked
         return waiters
 
-    async def _keep_filter(self) -> None:
-        if self._shared.in_touch and not self._loader.source_down:
-            await self.filter.keep_up()
+    async def _ensure_filter(self) -> None:
+        if self._shared.is_up and not self._loader.source_down:
+            await self.filter.ensure_built()
 
     def _forget(self, keys: Collection[str] | None) -> None:
         if keys is None:

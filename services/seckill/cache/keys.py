@@ -17,21 +17,21 @@ KEYS = Gauge("seckill_cache_filter_keys", "Keys in the Bloom filter; -1 while th
 
 FALSE_POSITIVE_RATE = 1e-4
 MIN_CAPACITY = 10_000
-# Keys that are added between two turns of the event loop: about a millisecond's work.
+# Keys that are added between two iterations of the event loop: about a millisecond's work.
 SLICE = 2000
 # While fewer unknown keys than this come in a burst, and then fewer than one a second, the source is asked anyway.
 TRICKLE = 10
 
 
-class Census(NamedTuple):
-    """Sums over a set of keys, so that the censuses of its parts add up to that of the whole."""
+class KeySummary(NamedTuple):
+    """Sums over a set of keys, so that the summaries of its parts add up to that of the whole."""
 
     keys: int
     checksum: int
 
 
 class KeySource(Protocol):
-    async def census(self) -> Census: ...
+    async def summary(self) -> KeySummary: ...
 
     def scan(self) -> AsyncIterator[tuple[Sequence[str], int]]:
         """Every key, in pages, each with its checksum."""
@@ -42,7 +42,7 @@ class KeyFilter:
         self._source = source
         self._bloom: Bloom | None = None
         self._next: Bloom | None = None
-        self._built_from: Census | None = None
+        self._built_from: KeySummary | None = None
         self._count = self._capacity = 0
         self._unknown, self._unknown_at = 0.0, 0.0
         self._building = asyncio.Lock()
@@ -74,19 +74,19 @@ class KeyFilter:
         self._bloom = self._next = None
         self._gauge.set(-1)
 
-    async def keep_up(self) -> None:
+    async def ensure_built(self) -> None:
         """Builds the filter if there is none or it is full."""
         async with self._building:
             if self._source and (self._bloom is None or self._count > self._capacity):
-                await self._build(self._source, await self._source.census())
+                await self._build(self._source, await self._source.summary())
 
     async def compare(self) -> None:
         """Rebuilds the filter if the source's keys are not those that it was built from."""
         async with self._building:
-            if self._source and (census := await self._source.census()) != self._built_from:
-                await self._build(self._source, census)
+            if self._source and (summary := await self._source.summary()) != self._built_from:
+                await self._build(self._source, summary)
 
-    async def _build(self, source: KeySource, expected: Census) -> None:
+    async def _build(self, source: KeySource, expected: KeySummary) -> None:
         capacity = max(MIN_CAPACITY, 2 * expected.keys)
         bloom = self._next = Bloom(capacity, FALSE_POSITIVE_RATE)
         count = checksum = 0
@@ -99,7 +99,7 @@ class KeyFilter:
                 if self._next is not bloom:
                     break
             if self._next is bloom:  # or else it was discarded meanwhile
-                self._bloom, self._built_from = bloom, Census(count, checksum)
+                self._bloom, self._built_from = bloom, KeySummary(count, checksum)
                 self._count, self._capacity = count, capacity
                 self._gauge.set(count)
         finally:

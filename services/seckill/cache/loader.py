@@ -15,7 +15,7 @@ from typing import Generic
 from prometheus_client import Counter
 
 from seckill.cache.entries import Codec, Entry, Load, Policy, V
-from seckill.cache.shared import Look, SharedLevel
+from seckill.cache.shared import Lookup, SharedLevel
 from seckill.runtime.concurrency.breaker import Breaker
 from seckill.runtime.stores.lock import LockLost, LockTaken, hold_lock
 from seckill.sale.refusals import Unavailable
@@ -45,15 +45,15 @@ class Loader(Generic[V]):
         await asyncio.sleep(self._next_query - time.monotonic())
         found: dict[str, Entry] = {}
         wanted = list(dict.fromkeys(keys))
-        if self._shared.in_touch:
+        if self._shared.is_up:
             try:
-                await self._load_in_turn(wanted, found)
+                await self._load_under_lock(wanted, found)
                 return found
             except Unavailable as error:
-                self._shared.lose_touch(error)
+                self._shared.mark_down(error)
         return found | await self._query([key for key in wanted if key not in found])
 
-    async def _load_in_turn(self, wanted: list[str], found: dict[str, Entry]) -> None:
+    async def _load_under_lock(self, wanted: list[str], found: dict[str, Entry]) -> None:
         give_up = time.monotonic() + self._policy.load_timeout_s + LOCK_TTL_S
         pause_s = 0.005
         while wanted and not self._shared.source_down and time.monotonic() < give_up:
@@ -69,7 +69,7 @@ class Loader(Generic[V]):
                 pause_s = min(0.03, 2 * pause_s)
                 wanted = _take_fresh(await self._shared.look(wanted), wanted, found)
 
-    async def _load_and_share(self, wanted: list[str], before: Look, found: dict[str, Entry]) -> None:
+    async def _load_and_share(self, wanted: list[str], before: Lookup, found: dict[str, Entry]) -> None:
         if loaded := await self._query(wanted):
             found |= loaded
             await self._shared.store(loaded, before)
@@ -96,7 +96,7 @@ class Loader(Generic[V]):
         return {key: self._policy.entry(data.get(key), began) for key in keys}
 
 
-def _take_fresh(look: Look, wanted: list[str], found: dict[str, Entry]) -> list[str]:
+def _take_fresh(look: Lookup, wanted: list[str], found: dict[str, Entry]) -> list[str]:
     """Moves what is fresh in Redis to `found`, and returns the keys that are still wanted."""
     now = time.monotonic()
     found |= {key: entry for key, entry in look.entries.items() if entry.fresh_until > now}

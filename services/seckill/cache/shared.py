@@ -1,7 +1,7 @@
 """The level in Redis, and the log of invalidations that every replica follows.
 
 The log is pulled and not pushed, so a replica always knows whether it has missed something. After any failure this
-level counts as out of touch, and nothing but `sync` uses it until that succeeds.
+level counts as down, and nothing but `sync` uses it until that succeeds.
 """
 
 import asyncio
@@ -22,14 +22,14 @@ from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Unavailable
 
 log = logging.getLogger(__name__)
-IN_TOUCH = Gauge("seckill_cache_shared_up", "1 while the cache's level in Redis is in use.", ["cache"])
+SHARED_UP = Gauge("seckill_cache_shared_up", "1 while the cache's level in Redis is in use.", ["cache"])
 
 _SCRIPT = files(__package__).joinpath("shared.lua").read_text()
 _HEADER = struct.Struct(">qq?")  # fresh until and usable until, in Redis's milliseconds; whether the key exists
-MAX_OWED = 5000
+MAX_PENDING = 5000
 
 
-class Look(NamedTuple):
+class Lookup(NamedTuple):
     entries: dict[str, Entry]
     head: int
     """The last invalidation at the time."""
@@ -46,38 +46,38 @@ class SharedLevel:
         self._keys = [f"{stem}:{part}" for part in ("meta", "entries", "expiry", "changed")]
         self._script = redis.register_script(_SCRIPT)
         self._cursor = 0
-        self._owed: set[str] = set()
-        self._owes_clear = False
+        self._pending: set[str] = set()
+        self._pending_clear = False
         self._failures = FailureLog(
             log, f"The {name} cache goes on without Redis", f"The {name} cache uses Redis again"
         )
-        self.in_touch = False
+        self.is_up = False
         self.source_down = False
         """Whether some replica's breaker on the source is open."""
-        IN_TOUCH.labels(name).set(0)
+        SHARED_UP.labels(name).set(0)
 
-    def owe(self, keys: Collection[str] | None) -> None:
+    def queue_invalidation(self, keys: Collection[str] | None) -> None:
         """Has the next `sync` that succeeds invalidate these keys, or with None all keys."""
-        if keys is None or len(self._owed) + len(keys) > MAX_OWED:
-            self._owed, self._owes_clear = set(), True
+        if keys is None or len(self._pending) + len(keys) > MAX_PENDING:
+            self._pending, self._pending_clear = set(), True
         else:
-            self._owed.update(keys)
+            self._pending.update(keys)
 
     async def sync(self) -> list[str] | None:
         """The keys that were invalidated since the last call, or None if any may have been."""
-        owed, clear = self._owed, self._owes_clear
-        self._owed, self._owes_clear = set(), False
+        pending, clear = self._pending, self._pending_clear
+        self._pending, self._pending_clear = set(), False
         try:
-            self._cursor, down, cleared, keys = await self._call("sync", self._cursor, int(clear), *owed)
+            self._cursor, down, cleared, keys = await self._call("sync", self._cursor, int(clear), *pending)
         except BaseException:
-            self.owe(None if clear else owed)
+            self.queue_invalidation(None if clear else pending)
             raise
         self._failures.succeeded()
-        self.in_touch, self.source_down = True, bool(down)
-        IN_TOUCH.labels(self._name).set(1)
+        self.is_up, self.source_down = True, bool(down)
+        SHARED_UP.labels(self._name).set(1)
         return None if cleared else [key.decode() for key in keys]
 
-    async def look(self, keys: Sequence[str]) -> Look:
+    async def look(self, keys: Sequence[str]) -> Lookup:
         now_ms, head, down, values = await self._call("look", *keys)
         offset_s = now_ms / 1000 - time.monotonic()
         self.source_down = bool(down)
@@ -88,9 +88,9 @@ class SharedLevel:
                 if usable_ms > now_ms:
                     data = value[_HEADER.size :] if exists else None
                     entries[key] = Entry(data, fresh_ms / 1000 - offset_s, usable_ms / 1000 - offset_s)
-        return Look(entries, head, offset_s)
+        return Lookup(entries, head, offset_s)
 
-    async def store(self, entries: Mapping[str, Entry], before: Look) -> None:
+    async def store(self, entries: Mapping[str, Entry], before: Lookup) -> None:
         """Leaves out each key that was invalidated after the look that came before its load."""
         arguments: list[str | bytes | int] = []
         for key, entry in entries.items():
@@ -110,10 +110,10 @@ class SharedLevel:
             cursor, values = page
             yield {key.decode(): raw[_HEADER.size :] for key, raw in values.items() if _HEADER.unpack_from(raw)[2]}
 
-    def lose_touch(self, error: Unavailable) -> None:
+    def mark_down(self, error: Unavailable) -> None:
         self._failures.failed(self._failures.cause or error)
-        self.in_touch, self.source_down = False, False
-        IN_TOUCH.labels(self._name).set(0)
+        self.is_up, self.source_down = False, False
+        SHARED_UP.labels(self._name).set(0)
 
     async def _call(self, operation: str, *arguments: str | bytes | int) -> Any:
         async with self._guard():
@@ -126,5 +126,5 @@ class SharedLevel:
                 async with asyncio.timeout(self._policy.redis_timeout_s):
                     yield
         except Unavailable as error:
-            self.lose_touch(error)
+            self.mark_down(error)
             raise

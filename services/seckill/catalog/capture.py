@@ -5,10 +5,7 @@ Whatever cannot be followed row by row (no position, a purged one, DDL, a bulk e
 end of the log, then empty the cache.
 """
 
-import asyncio
-import logging
 import time
-from contextlib import closing
 from functools import partial
 from itertools import islice
 
@@ -18,24 +15,21 @@ from redis.asyncio import Redis
 from sqlalchemy import exc, func, select
 
 from seckill.cache import Cache
-from seckill.catalog.binlog import Binlog, Drained, Position
+from seckill.catalog.binlog import Binlog, Position
 from seckill.catalog.table import ProductTable, products
 from seckill.runtime.stores.lock import RedisLock
 from seckill.runtime.stores.redis import redis_errors
 from seckill.sale.refusals import Unavailable
 from seckill.v1.catalog_pb2 import Product
 
-log = logging.getLogger(__name__)
 READING = Gauge("seckill_catalog_capture_up", "1 on the replica that is following the binlog.")
 CAPTURED = Counter("seckill_catalog_captured_changes", "Changed products that were seen in the binlog.")
 RESTARTS = Counter("seckill_catalog_capture_resets", "Times that following the binlog emptied the whole cache.")
 
-TICK_S = 0.1
-CATCH_UP_TICK_S = 0.005
 SAVE_EVERY_S = 1
 # An older position is given up, which bounds the backlog that a new reader has to get through.
 POSITION_TTL_MS = 30_000
-MAX_UNSETTLED = 5000
+MAX_UNCOMMITTED = 5000
 _ER_LOCK_NOWAIT = 3572
 
 
@@ -53,58 +47,46 @@ class Capture:
         with redis_errors():
             saved = await self._redis.get(self._key)
         position = msgspec.json.decode(saved, type=Position) if saved else None
-        unsettled: set[str] = set()
+        uncommitted: set[str] = set()
         while True:
-            binlog = await self._table.capture.run(partial(Binlog, self._table.engine, products, position))
-            with closing(binlog):
-                try:
-                    unsettled = await self._read(binlog, lock, unsettled)
-                finally:
-                    READING.set(0)
+            binlog = await self._table.capture.run(partial(Binlog, self._table.connect_args, products.name, position))
+            try:
+                uncommitted = await self._read(binlog, lock, uncommitted)
+            finally:
+                READING.set(0)
+                # On the reader's one thread, so that it follows a read that is still running.
+                await self._table.capture.run(binlog.close)
             position = None
             await lock.as_owner("DEL", self._key)
 
-    async def _read(self, binlog: Binlog, lock: RedisLock, unsettled: set[str]) -> set[str]:
-        """Returns when it is time to start afresh, with some of the ids whose commit has yet to be seen."""
-        bulk_is_unsettled, save_at, drained = bool(unsettled), 0.0, Drained()
-        # The wait also lets the transactions that were logged before this position become visible.
-        while not binlog.has_answered:
-            await asyncio.sleep(TICK_S)
-            drained = binlog.drain()
+    async def _read(self, binlog: Binlog, lock: RedisLock, uncommitted: set[str]) -> set[str]:
+        """Returns when it is time for a reset, with some of the ids whose commit has yet to be seen."""
+        bulk_is_uncommitted, save_at = bool(uncommitted), 0.0
+        # The time that a read takes also lets the transactions that were logged before this position become visible.
+        changes = await self._table.capture.run(binlog.read)
         if not binlog.resumed:
             RESTARTS.inc()
             await self._invalidate(None)
         while True:
-            if drained.events:
-                unsettled |= await self._decode(binlog, drained)
-            if unsettled:
-                settled = await self._table.capture.run(partial(self._are_committed, unsettled))
-                await self._invalidate(None if settled and bulk_is_unsettled else unsettled)
-                if settled:
-                    unsettled, bulk_is_unsettled = set(), False
-            if drained.start_afresh or len(unsettled) > MAX_UNSETTLED:
-                return set(islice(unsettled, 100))
-            if not unsettled and time.monotonic() >= save_at:
+            CAPTURED.inc(len(changes.ids))
+            uncommitted |= changes.ids
+            if uncommitted:
+                committed = await self._table.capture.run(partial(self._are_committed, uncommitted))
+                await self._invalidate(None if committed and bulk_is_uncommitted else uncommitted)
+                if committed:
+                    uncommitted, bulk_is_uncommitted = set(), False
+            if changes.needs_reset or len(uncommitted) > MAX_UNCOMMITTED:
+                return set(islice(uncommitted, 100))
+            if not uncommitted and time.monotonic() >= save_at:
                 await lock.set(self._key, msgspec.json.encode(binlog.position), ttl_ms=POSITION_TTL_MS)
                 save_at = time.monotonic() + SAVE_EVERY_S
                 READING.set(1)
-            await asyncio.sleep(CATCH_UP_TICK_S if drained.more else TICK_S)
-            drained = binlog.drain()
-
-    async def _decode(self, binlog: Binlog, drained: Drained) -> set[str]:
-        try:
-            ids = await self._table.capture.run(partial(binlog.decode, drained.events))
-        except Exception as error:  # such as a column that the shop added, of a type that the library does not know
-            log.warning("A change to products could not be decoded, so the whole cache is emptied: %r", error)
-            drained.start_afresh = True
-            return set()
-        CAPTURED.inc(len(ids))
-        return ids
+            changes = await self._table.capture.run(binlog.read)
 
     def _are_committed(self, ids: set[str]) -> bool:
         """MySQL logs a transaction before it shows it, and a load in between would cache the old row.
 
-        The row locks are held until then. While one is, the ids are invalidated again on every tick.
+        The row locks are held until then. While one is, the ids are invalidated again after every read.
         """
         locking = select(func.count()).where(products.c.id.in_(ids)).with_for_update(read=True, nowait=True)
         try:

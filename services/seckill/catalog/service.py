@@ -9,8 +9,8 @@ from typing import Any
 import grpc
 
 from seckill.cache import Cache, Codec, Policy
+from seckill.catalog.maintenance import CacheMaintenance
 from seckill.catalog.table import ProductTable
-from seckill.catalog.upkeep import Upkeep
 from seckill.runtime.process import Process
 from seckill.runtime.rpc.server import Context
 from seckill.runtime.settings import Settings
@@ -31,8 +31,8 @@ SERVICE = pb.DESCRIPTOR.services_by_name["CatalogService"].full_name
 
 
 class Catalog(CatalogServiceServicer):
-    def __init__(self, table: ProductTable, cache: Cache[pb.Product], upkeep: Upkeep) -> None:
-        self.table, self.cache, self._upkeep = table, cache, upkeep
+    def __init__(self, table: ProductTable, cache: Cache[pb.Product], maintenance: CacheMaintenance) -> None:
+        self.table, self.cache, self._maintenance = table, cache, maintenance
         self._writes: set[asyncio.Task[None]] = set()
 
     async def GetProducts(self, request: pb.GetProductsRequest, context: Context) -> pb.GetProductsResponse:
@@ -51,7 +51,7 @@ class Catalog(CatalogServiceServicer):
 
     async def Warm(self, request: pb.WarmRequest, context: Context) -> pb.WarmResponse:
         found = await self.cache.warm(_possible(request.products))
-        self._upkeep.keep_warm(found)
+        self._maintenance.keep_warm(found)
         return pb.WarmResponse(
             images=sorted({product.image for product in found.values() if product.image}),
             missing=sorted(set(request.products) - set(found)),
@@ -107,10 +107,10 @@ async def open_catalog(settings: Settings) -> AsyncIterator[Catalog]:
                 policy=_policy(settings),
             )
             async with cache.running():
-                upkeep = Upkeep(settings, table, cache, redis)
-                background = asyncio.create_task(upkeep.run())
+                maintenance = CacheMaintenance(settings, table, cache, redis)
+                background = asyncio.create_task(maintenance.run())
                 try:
-                    yield Catalog(table, cache, upkeep)
+                    yield Catalog(table, cache, maintenance)
                 finally:
                     background.cancel()
                     await asyncio.wait([background])

@@ -10,9 +10,9 @@ import msgspec
 from sqlalchemy import Column, Connection, Executable, MetaData, String, Table, Text, cast, exc, func, select
 from sqlalchemy.dialects import mysql, postgresql
 
-from seckill.cache import Census
+from seckill.cache import KeySummary
 from seckill.runtime.settings import Settings
-from seckill.runtime.stores.database import SqlThreads, open_engine
+from seckill.runtime.stores.database import SqlThreads, database_tls, open_engine
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.catalog_pb2 import Product
 
@@ -36,6 +36,8 @@ def _all_rows(connection: Connection, query: Executable) -> Sequence[Any]:
 class ProductTable:
     def __init__(self, settings: Settings) -> None:
         self.engine = open_engine(settings.model_copy(update={"database_pool_size": CONNECTIONS}))
+        self.connect_args = {**self.engine.dialect.create_connect_args(self.engine.url)[1], **database_tls(settings)}
+        """The driver's arguments for a connection outside the pool."""
         self.is_mysql = self.engine.dialect.name == "mysql"
         self._reads, self._writes, self._scans, self.capture = (
             SqlThreads(self.engine, f"catalog-{kind}", threads)
@@ -67,11 +69,11 @@ class ProductTable:
             cause = str(error.orig).partition("\n")[0]
             raise Refusal(Code.BAD_REQUEST, f"The products table refused it: {cause}") from error
 
-    async def census(self) -> Census:
+    async def summary(self) -> KeySummary:
         [(count, checksum)] = await self._scans.transact(
             _all_rows, select(func.count(), func.sum(self._hash(products.c.id)))
         )
-        return Census(count, int(checksum or 0))
+        return KeySummary(count, int(checksum or 0))
 
     async def scan(self) -> AsyncIterator[tuple[Sequence[str], int]]:
         """A page comes as one JSON array, since a driver takes seconds of Python to read a million rows."""

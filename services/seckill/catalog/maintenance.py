@@ -32,13 +32,13 @@ KEEP_WARM_S = 3600
 MAX_KEPT_WARM = 10_000
 
 
-class Upkeep:
+class CacheMaintenance:
     def __init__(self, settings: Settings, table: ProductTable, cache: Cache[Product], redis: Redis) -> None:
         self._settings, self._cache, self._redis = settings, cache, redis
         self._stem = f"{settings.prefix}:catalog:{{{settings.prefix}:catalog}}"
         self._capture = Capture(table, cache, redis, f"{self._stem}:position")
         self._captures = table.is_mysql and settings.catalog_capture
-        self._obstacles = FailureLog(
+        self._setup_failures = FailureLog(
             log, "Products edited in SQL show only after a comparison, as the binlog is closed"
         )
         self._warm: TTLCache[str, None] = TTLCache(MAX_KEPT_WARM, KEEP_WARM_S)
@@ -63,8 +63,8 @@ class Upkeep:
                 await self._capture.follow(lock)
         except LockTaken:
             pass
-        except CannotCapture as obstacle:
-            self._obstacles.failed(obstacle)
+        except CannotCapture as error:
+            self._setup_failures.failed(error)
             await asyncio.sleep(RETRY_CAPTURE_SETUP_S)
 
     async def _compare_filter(self) -> None:
