@@ -42,7 +42,9 @@ class Publisher:
     async def publish(self, topic: str, record: bytes, headers: list[tuple[str, bytes]]) -> None:
         """One attempt. The admin client looks first, as the producer reports most causes as a timeout."""
         if not self._topics.get(topic):
-            await self._admins.run(topics.require, topic)
+            partitions = (await self._admins.run(topics.require, topic)).partitions.values()
+            if self._producer and all(self._producer.network.is_throttled(p.leader) for p in partitions):
+                raise errors.NodeNotReadyError("a quota throttles this client")
         while not self._producer:
             await self._connecting.share(None, self._connect)
         loop = asyncio.get_running_loop()
