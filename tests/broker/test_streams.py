@@ -21,7 +21,7 @@ async def redis(redis_url):
 
 @pytest.fixture
 def broker(redis, prefix):
-    return StreamsBroker(redis, prefix, abandoned_after_s=1)
+    return StreamsBroker(redis, prefix, abandoned_after_s=3)
 
 
 class Collector:
@@ -55,7 +55,7 @@ async def test_a_record_moves_to_another_subscriber_only_when_its_holder_is_gone
     async with broker.subscribe("q") as second:
         async with broker.subscribe("q") as first:
             assert await first.receive()
-            assert [await second.receive() for _ in range(3)] == [None] * 3
+            assert [await second.receive() for _ in range(6)] == [None] * 6
         assert (await eventually_async(second.receive)).records == [b"one"]
 
 

@@ -116,8 +116,6 @@ async def test_a_purged_position_empties_the_cache_and_capture_goes_on(shop, rep
 
     def is_purged():
         # The server notices a reader that has gone only at a heartbeat, and keeps its file until then.
-        for reader in readers(shop):
-            shop.sql(f"KILL {reader}")
         shop.sql(f"PURGE BINARY LOGS TO '{shop.sql('SHOW BINARY LOG STATUS')[0].File}'")
         return len(shop.sql("SHOW BINARY LOGS")) == 1
 

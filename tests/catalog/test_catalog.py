@@ -53,8 +53,16 @@ async def test_ten_thousand_reads_of_an_expired_product_cause_one_query(shop, re
     shop.add("shoe", "old")
     both = await replicas(shop, catalog_capture=False)
     [brief] = await replicas(shop, 1, catalog_ttl_s=1, catalog_capture=False)
-    for replica in (brief, *both):  # the first gives the entry its short life
-        await replica.title("shoe")
+
+    async def all_hold_the_brief_entry():
+        """On a slow machine it can expire first, and another replica then loads one that lasts."""
+        await brief.catalog.cache.invalidate(["shoe"])
+        before = shop.queries()
+        for replica in (brief, *both):
+            await replica.catalog.cache.warm(["shoe"])
+        return shop.queries() - before == 1
+
+    await eventually_async(all_hold_the_brief_entry)
     await asyncio.sleep(1.2)
     shop.sql("UPDATE products SET title = 'new'")
     before = shop.queries()
