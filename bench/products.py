@@ -14,8 +14,7 @@ from bench.support.load import expect, purchase_path, request, rush
 from bench.support.photos import stack_url
 from bench.support.sales import sold_out_sale, wait_until
 from seckill.catalog.binlog import Binlog
-from seckill.catalog.capture import TICK_S
-from seckill.catalog.table import products
+from seckill.catalog.table import ProductTable, products
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.database import open_engine
 
@@ -54,15 +53,14 @@ def capture_us_per_foreign_row(engine: Engine, rows: int) -> float:
     table = Table(name, MetaData(), Column("id", Integer, primary_key=True), Column("text", String(255)))
     table.create(engine)
     try:
-        with closing(Binlog(engine, products, None)) as binlog:
+        connect_args = ProductTable(Settings()).connect_args
+        with closing(Binlog(connect_args, products.name, None)) as binlog:
             spent = 0.0
             for _ in range(rows // 1000):
                 with engine.begin() as connection:
                     connection.execute(table.insert(), [{"text": "x" * 250}] * 1000)
-                time.sleep(TICK_S)
                 began = time.thread_time()
-                while binlog.drain().more:
-                    pass
+                binlog.read()
                 spent += time.thread_time() - began
     finally:
         table.drop(engine)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pyvips
 import urllib3
 
-from seckill.image.render.sample import sample_picture
+from seckill_cli.sample_picture import sample_picture
 
 
 def stack_url(variable: str) -> str:

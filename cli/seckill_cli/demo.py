@@ -80,7 +80,7 @@ class Demo:
         show(text(f"Exact: {due:,} buyers were accepted, and the ledger holds those {due:,} orders.", "green"))
 
     def invite(self) -> None:
-        from seckill.image.render.sample import sample_picture
+        from seckill_cli.sample_picture import sample_picture
 
         self._put("images", "shoe", sample_picture(), "image/jpeg")
         self._put("products", "shoe", json.dumps(PRODUCT).encode(), "application/json")

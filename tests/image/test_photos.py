@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seckill.image.render.pictures import check_and_reduce, open_picture, render
-from seckill.image.render.sample import sample_picture
+from seckill_cli.sample_picture import sample_picture
 from seckill.runtime.settings.image import Preset
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.image_pb2 import IMAGE_FORMAT_JPEG as JPEG

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from seckill.image.render.sample import sample_picture
+from seckill_cli.sample_picture import sample_picture
 from tests.support.stack import from_now
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

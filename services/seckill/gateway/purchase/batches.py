@@ -72,7 +72,7 @@ class PurchaseQueues:
         self._waiting = 0
         self._known_events: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._failures = FailureLog(log, "Purchases are failing", quiet_s=5)
+        self._failures = FailureLog(log, "Purchases of {event} are failing", quiet_s=5)
         WAITING.set_function(lambda: self._waiting)
 
     def submit(self, event: str, purchase: Purchase) -> None:
