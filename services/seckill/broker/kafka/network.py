@@ -1,6 +1,6 @@
-"""The one use of kafka-python's network layer, which its clients accept through their `kafka_client` option.
+"""kafka-python's network layer, which its clients accept through their `kafka_client` option.
 
-The clients alone do not say why they cannot connect or send, leave a thread behind when they cannot connect,
+The clients alone do not say why they cannot connect, leave a thread behind when they cannot connect,
 ignore `allow_auto_create_topics`, and cannot ask one chosen broker for its view of a topic.
 """
 
@@ -26,9 +26,6 @@ class Network(KafkaConnectionManager):  # type: ignore[misc]
         if connection.initializing:
             connection.close_future.add_errback(self.failures.append)
         return connection
-
-    def is_throttled(self, broker_id: int) -> bool:
-        return bool(self.net_client.throttle_delay(broker_id))
 
     def describe_topic_at(self, broker_id: int, name: str) -> dict[str, Any]:
         """In the format of the admin client's `describe_topics`."""

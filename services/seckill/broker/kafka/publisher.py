@@ -1,88 +1,190 @@
-"""Publishes through kafka-python's producer, whose one I/O thread reports back to the event loop.
+"""Publishes through kafka-python's connection class, on the event loop's own sockets and timers.
 
-It is not idempotent, as consumers must bear duplicates anyway.
+The hand-overs to the public producer's I/O thread cost more than all the rest of a publish. The connection agrees on
+API versions, logs in, and pairs requests with responses. Consumers must bear duplicates, so it is not idempotent.
 """
 
 import asyncio
-from contextlib import suppress
-from typing import Any
+import random
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, cast
 
-from kafka import KafkaProducer, errors
+from cachetools import TTLCache
+from kafka import KafkaAdminClient, errors
+from kafka.net import KafkaConnection
+from kafka.protocol.producer import ProduceRequest
+from kafka.record import MemoryRecordsBuilder
 
-from seckill.broker.background import BackgroundTasks
 from seckill.broker.kafka import topics
 from seckill.broker.kafka.clients import KAFKA, ClientPool
-from seckill.broker.kafka.network import connect
 from seckill.runtime.concurrency.single_flight import SingleFlight
 
-CHECK_INTERVAL_S = 10
-PRODUCER_CONFIG = {
-    "acks": "all",
-    "enable_idempotence": False,
-    "retries": 0,
-    "delivery_timeout_ms": 2000,
-    # `send` runs on the event loop, so it must fail rather than wait for a topic's metadata.
-    "max_block_ms": 0,
-    "max_in_flight_requests_per_connection": 2000,
-    "max_request_size": 16 << 20,
-    "metrics_enabled": False,
-}
+CONNECT_TIMEOUT_S = 3
+ROUTE_LIFETIME_S = 5
+CONNECTION_CONFIG = {"max_in_flight_requests_per_connection": 2000, "request_timeout_ms": 10_000}
+
+Route = tuple[int, tuple[str, int]]
+"""A partition and its leader's address."""
 
 
 class Publisher:
+    """Forgets a topic's leaders at the first error, so a topic may be deleted and made again under it."""
+
     def __init__(self, config: dict[str, Any], admins: ClientPool) -> None:
-        self._config, self._admins = config | PRODUCER_CONFIG, admins
-        self._producer: Any = None
-        self._connecting: SingleFlight[None, None] = SingleFlight()
-        self._topics: dict[str, bool] = {}
-        """The producer's topics, and whether each is thought to take records."""
-        self._background = BackgroundTasks()
+        self._config, self._admins = config | CONNECTION_CONFIG, admins
+        self._routes: TTLCache[str, list[Route]] = TTLCache(4096, ROUTE_LIFETIME_S)
+        self._lookups: SingleFlight[str, list[Route]] = SingleFlight()
+        self._connections: dict[tuple[str, int], _Connection] = {}
         self._closed = False
 
     async def publish(self, topic: str, record: bytes, headers: list[tuple[str, bytes]]) -> None:
-        """One attempt. The admin client looks first, as the producer reports most causes as a timeout."""
-        if not self._topics.get(topic):
-            partitions = (await self._admins.run(topics.require, topic)).partitions.values()
-            if self._producer and all(self._producer.network.is_throttled(p.leader) for p in partitions):
-                raise errors.NodeNotReadyError("a quota throttles this client")
-        while not self._producer:
-            await self._connecting.share(None, self._connect)
-        loop = asyncio.get_running_loop()
-        outcome = loop.create_future()
-        self._topics[topic] = False
-        sent = self._producer.send(topic, record, headers=headers)
-        self._topics[topic] = True
-        sent.add_both(loop.call_soon_threadsafe, lambda result: None if outcome.done() else outcome.set_result(result))
+        """One attempt."""
+        if not (routes := self._routes.get(topic)):
+            routes = self._routes[topic] = await self._lookups.share(topic, lambda: self._admins.run(_routes, topic))
+        if self._closed:
+            raise KAFKA.failure("the client is closed")
+        index, leader = random.choice(routes)
+        if (connection := self._connections.get(leader)) is None or connection.session.closed:
+            connection = self._connections[leader] = _Connection(*leader, self._config)
+        batch = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=0)
+        batch.append(None, None, record, headers)
+        batch.close()
+        data = ProduceRequest.TopicProduceData
+        produced = data(name=topic, partition_data=[data.PartitionProduceData(index=index, records=batch.buffer())])
+        request = ProduceRequest(acks=-1, timeout_ms=2000, topic_data=[produced], max_version=9)
         try:
-            if isinstance(result := await outcome, Exception):
-                raise result
+            response = await _outcome(connection.session.send_request(request))
+            if code := response.responses[0].partition_responses[0].error_code:
+                raise errors.for_code(code)(topic)
         except BaseException:
-            self._topics[topic] = False
+            self._routes.pop(topic, None)
             raise
 
     async def close(self) -> None:
         self._closed = True
-        await self._background.stop()
-        await self._disconnect()
+        for connection in self._connections.values():
+            connection.close()
 
-    async def _connect(self) -> None:
-        await self._background.stop()
-        self._producer = await asyncio.to_thread(connect, KafkaProducer, self._config)
-        if self._closed:
-            await self._disconnect()
-            raise KAFKA.failure("the client is closed")
-        self._background.every(CHECK_INTERVAL_S, self._disconnect_if_stale)
 
-    async def _disconnect_if_stale(self) -> None:
-        """A producer would ask about a deleted topic for ever, and never looks for a cluster that has moved."""
-        with suppress(errors.KafkaError, OSError):
-            names = set(self._topics)
-            if any(self._topics.values()) and names == set(await self._admins.run(topics.describe, *names)):
-                return
-        await self._disconnect()
+def _routes(admin: KafkaAdminClient, topic: str) -> list[Route]:
+    partitions = topics.require(admin, topic).partitions
+    brokers = {broker["broker_id"]: (broker["host"], broker["port"]) for broker in admin.describe_cluster()["brokers"]}
+    if routes := [(index, brokers[p.leader]) for index, p in partitions.items() if p.leader in brokers]:
+        return routes
+    raise errors.LeaderNotAvailableError(topic)
 
-    async def _disconnect(self) -> None:
-        producer, self._producer, self._topics = self._producer, None, {}
-        if producer:
-            with suppress(errors.KafkaTimeoutError):
-                await asyncio.to_thread(producer.close, 3)
+
+def _run(steps: Coroutine[Any, None, None]) -> None:
+    """Runs one of the library's coroutines, which await its own kind of future."""
+    try:
+        awaited = steps.send(None)
+    except StopIteration:
+        return
+    awaited.add_both(lambda _: asyncio.get_running_loop().call_soon(_run, steps))
+
+
+class _Timer:
+    def __init__(self, due: float, work: Callable[[], Coroutine[Any, None, None] | None]) -> None:
+        self._due, self._work = due, work
+        self._wait()
+
+    def _wait(self) -> None:
+        self.handle = asyncio.get_running_loop().call_later(max(0.001, self._due - time.monotonic()), self._fire)
+
+    def _fire(self) -> None:
+        if time.monotonic() < self._due:  # the loop's clock is coarser, and a throttle that is lifted early stays
+            self._wait()
+        elif steps := self._work():
+            _run(steps)
+
+
+class _Scheduler:
+    call_at = _Timer
+
+    def call_later(self, delay_s: float, work: Callable[[], Any]) -> _Timer:
+        return _Timer(time.monotonic() + delay_s, work)
+
+    def cancel(self, timer: _Timer) -> None:
+        timer.handle.cancel()
+
+
+class _Wire(asyncio.Protocol):
+    """A protocol to the loop, and a transport to the library."""
+
+    def __init__(self, host: str, session: KafkaConnection, socket_options: list[Any]) -> None:
+        self.host, self._session, self._socket_options = host, session, socket_options
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.write = self._transport.write
+        for option in self._socket_options:
+            transport.get_extra_info("socket").setsockopt(*option)
+        if self._session.closed:
+            self._transport.abort()
+        else:
+            self._session.connection_made(self)
+            _run(self._session.initialize())
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._session.data_received(data)
+        except errors.KafkaProtocolError as error:
+            self.abort(error)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._session.connection_lost(errors.KafkaConnectionError(f"socket disconnected {error or ''}".strip()))
+
+    def abort(self, error: Exception) -> None:
+        self._transport.abort()
+        self._session.connection_lost(error)
+
+    def get_protocol(self) -> KafkaConnection:
+        return self._session
+
+    def resume_reading(self) -> None:
+        """It never stops."""
+
+    def getPeer(self) -> Any:
+        return self._transport.get_extra_info("peername")
+
+    def host_port(self) -> str:
+        return self.host
+
+
+class _Connection:
+    """Starts to connect at once. Requests wait for that, and fail with its cause."""
+
+    def __init__(self, host: str, port: int, config: dict[str, Any]) -> None:
+        self.session = KafkaConnection(_Scheduler(), **config)
+        wire = _Wire(host, self.session, config["socket_options"])
+        self._opening = asyncio.create_task(self._open(wire, port, config["ssl_context"]))
+
+    def close(self) -> None:
+        self._opening.cancel()
+        self.session.close(errors.KafkaConnectionError("the client is closed"))
+
+    async def _open(self, wire: _Wire, port: int, tls: Any) -> None:
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                await asyncio.get_running_loop().create_connection(lambda: wire, wire.host, port, ssl=tls)
+                await _outcome(self.session.init_future)
+        except Exception as error:
+            self.session.close(errors.KafkaConnectionError(repr(error)))
+
+
+def _outcome(future: Any) -> asyncio.Future[Any]:
+    answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+
+    def settle(outcome: Any) -> None:
+        if answer.done():
+            return
+        if not isinstance(outcome, Exception):
+            answer.set_result(outcome)
+        elif isinstance(outcome, errors.KafkaError):
+            answer.set_exception(outcome)
+        else:
+            answer.set_exception(errors.KafkaConnectionError(repr(outcome)))
+
+    future.add_both(settle)
+    return answer
