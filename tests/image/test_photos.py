@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seckill.image.render.pictures import check_and_reduce, open_picture, render
-from seckill_cli.sample_picture import sample_picture
 from seckill.runtime.settings.image import Preset
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.image_pb2 import IMAGE_FORMAT_JPEG as JPEG
 from seckill.v1.image_pb2 import IMAGE_FORMAT_PNG as PNG
 from seckill.v1.image_pb2 import IMAGE_FORMAT_WEBP as WEBP
+from seckill_cli.sample_picture import sample_picture
 from tests.image.photos import BLUE, GREEN, RED, WHITE, YELLOW, decode, near, noise, plain, quarter_colours, quarters
 
 THUMB = Preset(width=400, height=400, quality=90)

@@ -22,7 +22,9 @@ class FailureLog:
         if cause != self.cause and monotonic() >= self._quiet_until:
             self.cause, self._quiet_until = cause, monotonic() + self._quiet_s
             trace = error if isinstance(error, Exception) and not expected else None
-            self._log.warning("%s: %s", self._failure.format(**fields), cause, exc_info=trace, extra=fields, stacklevel=2)
+            self._log.warning(
+                "%s: %s", self._failure.format(**fields), cause, exc_info=trace, extra=fields, stacklevel=2
+            )
 
     def succeeded(self) -> None:
         if self.cause and self._recovery:
