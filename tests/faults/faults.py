@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from tests.faults.crowd import Purchase
+from tests.faults.losses import LOSSES
 from tests.faults.promises import Violation
 from tests.faults.rounds import LIMIT, until
 from tests.support.stack import from_now
@@ -282,6 +283,7 @@ FAULTS = {
     **{f"delete-event-{policy.lower()}": partial(delete_event, policy) for policy in ("Retain", "Delete")},
     "operator-down": operator_down_from_before_the_warm_up,
     "two-at-once": two_at_once,
+    **LOSSES,
 }
 SHORT_RUN = (
     "kill-at-decided",
@@ -292,4 +294,5 @@ SHORT_RUN = (
     "late-rebuilder-at-sealed",
     "lower-stock",
     "delete-event-retain",
+    "lose-database-and-crash-at-restored",
 )

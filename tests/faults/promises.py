@@ -1,6 +1,7 @@
 """Checks a round's recorded history, and the ledger that it left, against the promises of docs/guarantees.md."""
 
 from collections import Counter, defaultdict
+from datetime import datetime
 
 from seckill.sale.ids import order_id
 
@@ -99,6 +100,32 @@ def unsure_means_closed(crowd, lowest_stocks, *, excused):
             answer.code == "sold_out" and maybe_granted[purchase.sku] + purchase.quantity <= lowest_stocks[purchase.sku]
         ):
             yield f"P7: {purchase} was told sold out, which was a guess"
+
+
+def unix_ms(text):
+    return datetime.fromisoformat(text).timestamp() * 1000
+
+
+def nothing_lost(recovery, store, heard, rows, feed_before, feed_after):
+    """P8, beyond P2: what the shop and a reader of the feed had been told still stands, and the loss is announced."""
+    if recovery["store"] != store or recovery["incomplete"] or recovery["awaitsConfirmation"] != (store == "database"):
+        yield f"P8: the {store} alone lost data, and the recovery is {recovery}"
+    by_id = {row["id"]: row for row in rows}
+    if not any(row["recovered"] for row in rows):
+        yield "P8: no order is marked as recovered"
+    for id, told in heard:
+        later = {"paid": ("paid", "refunded"), "cancelled": ("cancelled", "refund_due", "refunded")}
+        if (state := by_id.get(id, {}).get("state")) not in later.get(told["state"], (told["state"], "refunded")):
+            yield f"P8: order {id} was {told['state']}, and came back {state}"
+    seen = {change["sequence"]: (change["order"]["id"], change["kind"]) for change in feed_before}
+    versions = {change["order"]["id"]: change["order"]["version"] for change in feed_before}
+    for change in feed_after:
+        order, newest = change["order"], max(seen, default=0)
+        if change["sequence"] <= newest:
+            if seen.get(change["sequence"]) != (order["id"], change["kind"]):
+                yield f"P8: feed number {change['sequence']} was used again"
+        elif 1 < order["version"] <= versions.get(order["id"], 0):
+            yield f"P8: version {order['version']} of order {order['id']} was used again"
 
 
 def raise_any(violations):

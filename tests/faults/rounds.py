@@ -35,7 +35,9 @@ def until(check, **options):
 def start_chaos_stack(make_stack, folder, env=None, **options):
     injection = {"CHAOS_DIR": str(folder), "PYTHONPATH": str(Path(__file__).parent / "inject")}
     options.setdefault("replicas", {"inventory": 2})
-    return make_stack(env={**injection, "SECKILL_CHECK_INTERVAL_S": "1", **(env or {})}, **options)
+    return make_stack(
+        env={**injection, "SECKILL_CHECK_INTERVAL_S": "1", "SECKILL_OUTAGE_GRACE_S": "4", **(env or {})}, **options
+    )
 
 
 def play(stack, fault, seed, **options):
@@ -148,6 +150,15 @@ class Round:
             return answer.status == 200 and answer
 
         return until(read)
+
+    def recovery(self):
+        """Once it has finished."""
+
+        def finished():
+            recovery = self.shop("").json()["recovery"]
+            return recovery and recovery["finishedAt"] and recovery
+
+        return until(finished)
 
     def feed(self):
         changes, after = [], 0

@@ -88,6 +88,12 @@ def test_the_suite_catches_a_missing_epoch_check(chaos_stack):
         play(chaos_stack, lose_winners, seed=1)
 
 
+def test_the_suite_catches_a_missing_recovery(chaos_stack):
+    remove(chaos_stack, "recovery")
+    with pytest.raises(Violation, match="P8"):
+        play(chaos_stack, FAULTS["lose-database"], seed=1)
+
+
 def oversold_by_a_lying_gate(stack):
     """Only P1 can hold when Redis grants units that do not exist."""
     round = Round(stack, seed=1)

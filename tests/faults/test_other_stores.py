@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.faults.faults import FAULTS, SHORT_RUN, outage
+from tests.faults.losses import LOSSES
 from tests.faults.rounds import play, start_chaos_stack, until
 from tests.support.topologies import KafkaCluster, RedisCluster, SentinelGroup, admin
 
@@ -27,7 +28,9 @@ def rabbitmq_stack(make_module_stack, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("name", [*SHORT_RUN, "freeze-at-inserted", "database-down", "rabbitmq-down"])
+@pytest.mark.parametrize(
+    "name", dict.fromkeys([*SHORT_RUN, *LOSSES, "freeze-at-inserted", "database-down", "rabbitmq-down"])
+)
 def test_the_promises_hold_on_rabbitmq_and_postgresql(rabbitmq_stack, name):
     assert play(rabbitmq_stack, FAULTS.get(name, rabbitmq_down), seed=name).crowd.wins
 

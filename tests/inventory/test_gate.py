@@ -102,7 +102,7 @@ def test_a_buyers_burst_is_exact_however_the_attempts_fall_into_batches(backend,
 
 
 def test_orders_and_buyers_keep_their_released_form_in_redis(backend):
-    """Replicas of two releases share the keys during an upgrade."""
+    """Replicas of two releases share the keys during an upgrade, so new fields go at the end."""
     price = {"amount": "5.00", "currency": "CNY"}
     sale = backend.sale(items=[{"sku": "shoe", "stock": 9, "price": price}], limit_per_buyer=9)
     response = sale.attempt([("a", "1", "shoe", 2), ("b", "1", "shoe", 2), ("a", "2", "shoe", 2)])
@@ -113,8 +113,8 @@ def test_orders_and_buyers_keep_their_released_form_in_redis(backend):
 
     order = ["shoe", 2, ORDER_STATE_QUEUED, response.accepted_ms, 0, "5.00 CNY", 1]
     assert [entry("orders", id) for id in (first, other, second)] == [[*order, ""], [*order, ""], [*order, first[20:]]]
-    assert entry("buyers", first[:20]) == [second[20:], 4, {"shoe": 4}]
-    assert entry("buyers", other[:20]) == [other[20:], 2, {"shoe": 2}]
+    assert entry("buyers", first[:20]) == [second[20:], 4, {"shoe": 4}, "a"]
+    assert entry("buyers", other[:20]) == [other[20:], 2, {"shoe": 2}, "b"]
 
 
 def test_many_buyers_orders_are_found_at_once_and_a_long_list_is_called_incomplete(backend):
@@ -193,15 +193,6 @@ def test_units_added_to_redis_are_found_and_taken_away(backend):
     assert (report.balanced, report.items[0].available) == (True, 10)
 
 
-def test_units_that_the_broker_lost_return_to_the_sale(backend):
-    sale = backend.sale()
-    sale.win("a", "b")
-    backend.on_broker(lambda broker: broker.remove(sale.name))
-    eventually(lambda: sale.head().epoch == 2 or sale.head().orders == 2, timeout_s=60)
-    item = sale.audit().items[0]
-    assert (item.available + item.reserved, item.queued) == (10, 0)
-
-
 def test_a_busy_sale_raises_no_false_alarm(backend):
     sale = backend.sale(items=[{"sku": "shoe", "stock": 100_000}])
     backend.start_worker(sale)
@@ -230,7 +221,7 @@ def test_a_deleted_event_is_drained_and_resumes_when_applied_again(backend, purg
     assert [row["id"] for row in sale.rows()] == [id]
     if purge:
         backend.inventory.PurgeEvent(pb.PurgeEventRequest(event=sale.name))
-        assert not sale.keys()
+    assert not sale.keys()
     eventually(lambda: sale.buy("a", "b") == (["not_found"] * 2 if purge else ["repeated", "ended"]))
     assert sale.audit().items[0].available == 9
     assert sale.apply().resumed

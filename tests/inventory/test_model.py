@@ -145,3 +145,47 @@ def test_the_gate_and_the_ledger_agree_with_a_plain_model(backend, seed):
         assert [then.version for then in history] == list(range(1, len(history) + 1))
         assert (state_name(history[-1]), history[-1].released) == (order.state, order.released)
     assert not sale.dead_letters()
+
+
+@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 20))])
+def test_a_ledger_that_loses_any_span_of_a_sale_ends_as_the_model_does(backend, seed):
+    rng = random.Random(seed)
+    sale = backend.sale(items=[{"sku": sku, "stock": 12} for sku in SKUS], limit_per_buyer=4)
+    model, began_ms = Model(sale.event), 0
+
+    def play(steps):
+        for _ in range(steps):
+            step = rng.random()
+            if step < 0.4 or not model.orders:
+                buy(sale, model, rng)
+                continue
+            change(sale, model, rng) if step < 0.85 else edit(sale.event, rng)
+            if step > 0.98:
+                sale.lose_redis()
+            sale.apply()
+            time.sleep(0.55 if step > 0.98 else 0)
+
+    def statuses():
+        sale.drain()
+        fields = ("buyer", "sku", "quantity", "state", "payment_reference", "flags", "accepted_at")
+        return {row["id"]: [row[field] for field in fields] for row in sale.rows()}
+
+    for _ in range(2):
+        play(rng.randint(0, 15))
+        restore = sale.back_up()
+        play(25)
+        sale.event.hold_ms += 3_600_000
+        sale.apply()
+        before, cursor = statuses(), sale.head().sequence
+        versions = {change.order.id: change.order.version for change in sale.changes()}
+        restore()
+        recovery = sale.recovery(after_ms=began_ms)
+        began_ms = recovery.began_ms
+        assert not recovery.incomplete
+        assert (statuses(), sale.view().definition.event) == (before, sale.event)
+        for news in (change for change in sale.changes(limit=7) if change.sequence > cursor):
+            assert news.order.recovered
+            assert news.order.version > versions[news.order.id] or news.kind == "reserved"
+        assert_same_books(sale, model)
+        time.sleep(0.55)
+    assert not sale.dead_letters()

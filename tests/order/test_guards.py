@@ -7,7 +7,7 @@ import pytest
 
 from seckill.migrations.main import upgrade
 from seckill.order.intake import store
-from seckill.order.ledger import events
+from seckill.order.ledger.definitions import define
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.database import open_engine
 from seckill.v1.ledger_pb2 import DefineRequest
@@ -23,7 +23,7 @@ def test_the_ledger_takes_just_what_the_limits_allow_whether_or_not_they_are_in_
     items = [{"sku": "shoe", "stock": 1000, "limit_per_buyer": shoe_limit}, {"sku": "hat", "stock": 1000}]
     event = Event(name="drop", items=items, limit_per_buyer=limit, partitions=1)
     with engine.begin() as connection:
-        events.define(connection, DefineRequest(name="drop", event=event))
+        define(connection, DefineRequest(name="drop", event=event))
     held, stored = Counter(), []
     for start in range(0, 90, 3):
         batch = queued("drop", range(start, start + 3), chance.choice(["ann", "ann", "bob"]))

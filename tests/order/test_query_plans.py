@@ -4,7 +4,8 @@ from sqlalchemy import text
 
 from seckill.migrations.main import upgrade
 from seckill.order.intake import store
-from seckill.order.ledger import events, feed, queries
+from seckill.order.ledger import feed, queries
+from seckill.order.ledger.definitions import define
 from seckill.order.payments import transitions
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.database import open_engine
@@ -27,7 +28,7 @@ def test_work_on_a_few_orders_reads_few_rows(database_url):
     with engine.begin() as connection:
         for name, limit in {"earlier": 1, "drop": 1, "unlimited": 10**6}.items():
             event = Event(name=name, items=[{"sku": "shoe", "stock": 10**6}], limit_per_buyer=limit, partitions=1)
-            events.define(connection, DefineRequest(name=name, event=event))
+            define(connection, DefineRequest(name=name, event=event))
         store.store(connection, "earlier", queued("earlier", range(2000)), capped=False)
         connection.execute(text("ANALYZE TABLE orders" if engine.dialect.name == "mysql" else "ANALYZE orders"))
     with engine.begin() as connection:

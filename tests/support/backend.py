@@ -8,9 +8,10 @@ import uuid
 
 import grpc
 import redis
-from sqlalchemy import text
+from sqlalchemy import select, text
 
 from seckill.broker import open_broker
+from seckill.order.ledger import schema
 from seckill.order.ledger.records import QueuedOrder
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.database import open_engine
@@ -61,7 +62,7 @@ class Client:
 
 
 class Backend:
-    def __init__(self, servers, redis_url, broker_url, database_url):
+    def __init__(self, servers, redis_url, broker_url, database_url, **settings):
         self.servers, self.workers = servers, []
         self.settings = {
             "prefix": f"t{uuid.uuid4().hex[:12]}",
@@ -70,6 +71,7 @@ class Backend:
             "database_url": database_url,
             "internal_token": TOKEN,
             "check_interval_s": 1,
+            **settings,
         }
         self.order_process = servers.service("order", wait=False, **self.settings)
         self.inventory_process = servers.service("inventory", order_target=self.order_process.address, **self.settings)
@@ -85,7 +87,7 @@ class Backend:
         times = {"starts_ms": now_ms() - 60_000, "ends_ms": now_ms() + 3_600_000}
         sale = Sale(self, Event(name=f"e-{uuid.uuid4().hex[:10]}", **times | fields))
         self.on_broker(lambda broker: broker.provision(sale.name, 2))
-        eventually(lambda: _succeeds(sale.apply))
+        eventually(lambda: succeeds(sale.apply))
         return sale
 
     def on_broker(self, work):
@@ -117,7 +119,7 @@ class Backend:
         self.engine.dispose()
 
 
-def _succeeds(call):
+def succeeds(call):
     try:
         return call()
     except grpc.RpcError as error:
@@ -193,6 +195,38 @@ class Sale:
 
     def keys(self):
         return list(self.backend.redis.scan_iter(self.key("*"), count=10_000))
+
+    def view(self):
+        return self.backend.inventory.GetSale(inventory.GetSaleRequest(event=self.name)).sale
+
+    def recovery(self, *, after_ms=0):
+        """Waits until one that began after that time has finished."""
+
+        def finished():
+            recovery = (sale := succeeds(self.view)) and sale.definition.recovery
+            return recovery and recovery.began_ms > after_ms and recovery.finished_ms and recovery
+
+        return eventually(finished)
+
+    def back_up(self):
+        """Returns a function that puts this event's rows back, as a restore of the whole database would."""
+        with self.backend.engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+            id = connection.scalar(select(schema.events.c.id).where(schema.events.c.name == self.name))
+            own = {table: table.c.event_id == id for table in schema.metadata.sorted_tables if "event_id" in table.c}
+            own[schema.payments] = schema.payments.c.bucket.between(id << 40, (id + 1 << 40) - 1)
+            own = {schema.events: schema.events.c.id == id, **own}
+            saved = {t: [r._asdict() for r in connection.execute(select(t).where(mine))] for t, mine in own.items()}
+
+        def restore():
+            with self.backend.engine.begin() as connection:
+                connection.execute(schema.events.update().where(own.pop(schema.events)), saved.pop(schema.events)[0])
+                connection.execute(schema.events.update().where(schema.events.c.id == id), {"incarnation": "restored"})
+                for table, mine in own.items():
+                    connection.execute(table.delete().where(mine))
+                    if saved[table]:
+                        connection.execute(table.insert(), saved[table])
+
+        return restore
 
     def lose_redis(self):
         self.backend.redis.delete(*self.keys())

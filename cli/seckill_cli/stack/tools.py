@@ -33,7 +33,8 @@ TOOL_SETS = {
     "redis": ToolSet(("redis-server=8.8",), ("redis-server", "redis-cli")),
     "valkey": ToolSet(("valkey-server=9.1",), ("valkey-server",)),
     "mysql": ToolSet(("mysql-server=9.6",), ("mysqld",)),
-    "postgresql": ToolSet(("postgresql=18",), ("postgres", "initdb", "psql")),
+    "postgresql": ToolSet(("postgresql=18",), ("postgres", "initdb", "psql", "pg_dump")),
+    "mysql-client": ToolSet(("mysql-client=9.6",), ("mysql", "mysqldump")),
     "kafka": ToolSet(("openjdk=25",), ("java", "keytool"), Path(__file__).with_name("kafka-jars.txt").read_text()),
     "rabbitmq": ToolSet(("rabbitmq-server=4.2",), ("rabbitmq-server", "rabbitmqctl", "epmd")),
     "kubernetes": ToolSet(

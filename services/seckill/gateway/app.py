@@ -26,7 +26,7 @@ class Gateway:
         self.catalog = Downstream("catalog", settings.order_target, settings)
         self.image = Downstream("image", settings.image_target, settings) if settings.image_target else None
         self.orders = OrderLookup(self.inventory, self.order)
-        self.order_changes = OrderChanges(self.order)
+        self.order_changes = OrderChanges(self.order, self.orders)
         self.products = ProductCache(self.catalog, settings.catalog_max_stale_s)
         self.events = event_cache(self.inventory, self.products)
         self.renditions = RenditionCache(self.image, settings.image_cache_bytes) if self.image else None

@@ -10,6 +10,7 @@ from seckill.gateway.http.bodies import end_slow_bodies
 from seckill.gateway.http.server import serve_http
 from seckill.gateway.web import page
 from seckill.runtime.process import Process
+from seckill.sale.limits import HEARTBEAT_S
 
 
 async def main(process: Process) -> None:
@@ -26,6 +27,7 @@ async def main(process: Process) -> None:
         if gateway.tokens.jwks:
             process.spawn(gateway.tokens.jwks.run())
         process.every(1, partial(end_slow_bodies, settings.body_timeout_s), "Ending slow requests")
+        process.every(HEARTBEAT_S, gateway.order_changes.send_heartbeat, "Reaching the ledger")
         async with (
             serve_http(gateway.shop, settings.shop_port, settings),
             serve_http(gateway.buyers, settings.port, settings),

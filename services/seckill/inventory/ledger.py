@@ -1,11 +1,13 @@
 """The ledger, as inventory reaches it through the order service."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Sequence
 
 from seckill.runtime.rpc.client import Downstream
 from seckill.v1 import ledger_pb2 as pb
 from seckill.v1.ledger_pb2_grpc import LedgerServiceStub
-from seckill.v1.sale_pb2 import Definition
+from seckill.v1.order_pb2 import LookUpOrdersRequest
+from seckill.v1.order_pb2_grpc import OrderServiceStub
+from seckill.v1.sale_pb2 import Definition, Order
 
 # For the calls whose work grows with the sale: draining, counting and reading all its orders.
 LONG_DEADLINE_S = 1800
@@ -17,6 +19,7 @@ HEAD_DEADLINE_S = 2
 class Ledger:
     def __init__(self, order: Downstream) -> None:
         self._order, self._stub = order, LedgerServiceStub(order.channel)
+        self._look_up = OrderServiceStub(order.channel).LookUpOrders
 
     async def define(self, request: pb.DefineRequest) -> pb.DefineResponse:
         return await self._order.call(self._stub.Define, request)
@@ -28,9 +31,21 @@ class Ledger:
         request = pb.ListHeadsRequest(event=event)
         return (await self._order.call(self._stub.ListHeads, request, timeout_s=HEAD_DEADLINE_S)).heads[0]
 
-    async def heads(self, *, skip_retired: bool) -> dict[str, pb.Head]:
-        response = await self._order.call(self._stub.ListHeads, pb.ListHeadsRequest(skip_retired=skip_retired))
-        return {head.event: head for head in response.heads}
+    async def heads(self, *, only_watched: bool) -> pb.ListHeadsResponse:
+        return await self._order.call(self._stub.ListHeads, pb.ListHeadsRequest(only_watched=only_watched))
+
+    async def verify(self, request: pb.VerifyRequest) -> pb.Head:
+        return (await self._order.call(self._stub.Verify, request)).head
+
+    async def finish(self, head: pb.Head, *, archive: bool = False) -> pb.Head:
+        return (await self._order.call(self._stub.Finish, pb.FinishRequest(head=head, archive=archive))).head
+
+    async def orders(self, event: str, ids: Iterable[str]) -> dict[str, Order]:
+        found = await self._order.call(self._look_up, LookUpOrdersRequest(event=event, ids=ids))
+        return {order.id: order for order in found.orders}
+
+    async def list_totals(self, events: Iterable[str]) -> Sequence[pb.Totals]:
+        return (await self._order.call(self._stub.ListTotals, pb.ListTotalsRequest(events=events))).totals
 
     async def totals(self, event: str, *, recount: bool, ask_broker: bool) -> pb.GetTotalsResponse:
         request = pb.GetTotalsRequest(event=event, recount=recount, ask_broker=ask_broker)
@@ -39,14 +54,17 @@ class Ledger:
     async def transitions(self, event: str, after: int) -> pb.ListTransitionsResponse:
         return await self._order.call(self._stub.ListTransitions, pb.ListTransitionsRequest(event=event, after=after))
 
-    async def drain(self, event: str) -> None:
-        await self._order.call(self._stub.Drain, pb.DrainRequest(event=event), timeout_s=LONG_DEADLINE_S)
+    async def drain(self, event: str, *, fence_epoch: int = 0) -> None:
+        request = pb.DrainRequest(event=event, fence_epoch=fence_epoch)
+        await self._order.call(self._stub.Drain, request, timeout_s=LONG_DEADLINE_S)
 
-    async def begin_epoch(self, event: str, above: int) -> int:
-        return (await self._order.call(self._stub.BeginEpoch, pb.BeginEpochRequest(event=event, above=above))).epoch
+    async def begin_epoch(self, event: str) -> pb.BeginEpochResponse:
+        return await self._order.call(self._stub.BeginEpoch, pb.BeginEpochRequest(event=event))
 
-    async def seal_epoch(self, event: str, epoch: int) -> None:
-        request = pb.SealEpochRequest(event=event, epoch=epoch)
+    async def restore(self, request: pb.RestoreRequest) -> None:
+        await self._order.call(self._stub.Restore, request, timeout_s=LONG_DEADLINE_S)
+
+    async def seal_epoch(self, request: pb.SealEpochRequest) -> None:
         await self._order.call(self._stub.SealEpoch, request, timeout_s=LONG_DEADLINE_S)
 
     async def snapshot(self, event: str) -> AsyncGenerator[pb.SnapshotResponse]:

@@ -10,7 +10,10 @@ from seckill.inventory.ledger import Ledger
 from seckill.inventory.purchase.batches import PurchaseBatcher
 from seckill.inventory.purchase.outbox import Outbox
 from seckill.inventory.recovery.fence import Fence
-from seckill.inventory.sales.deletion import Deletion
+from seckill.inventory.recovery.reconciler import Parts
+from seckill.inventory.recovery.verifier import Verifier
+from seckill.inventory.sales.control import EventControl
+from seckill.inventory.sales.finished import FinishedSales
 from seckill.inventory.sales.metrics import SaleGauges
 from seckill.inventory.sales.registry import POLL_S, Registry
 from seckill.inventory.sales.views import SaleViews
@@ -28,16 +31,19 @@ async def main(process: Process) -> None:
     redis, broker = connect_redis(settings), open_broker(settings)
     order = Downstream("order", settings.order_target, settings)
     gate, ledger = Gate(redis, settings.prefix), Ledger(order)
-    outbox, fence = Outbox(process, gate, ledger, broker), Fence(gate, ledger)
-    registry = Registry(process, gate, ledger, fence, outbox)
-    views, deletion = SaleViews(gate, ledger, outbox, registry), Deletion(gate, ledger, fence, registry)
-    gauges, purchases = SaleGauges(registry, views), PurchaseBatcher(gate, outbox, registry.gate_closed)
-    service = InventoryService(gate, ledger, registry, views, deletion, purchases)
+    verifier = Verifier(gate, ledger)
+    parts = Parts(gate, ledger, verifier, Fence(gate, ledger, verifier), Outbox(process, gate, ledger, broker))
+    registry = Registry(process, parts)
+    finished = FinishedSales(ledger, registry)
+    views, purchases = SaleViews(parts, registry, finished), PurchaseBatcher(gate, parts.outbox, finished.decide)
+    service = InventoryService(gate, ledger, registry, views, EventControl(parts, registry), purchases)
+    gauges = SaleGauges(registry, views)
 
     REGISTRY.register(gauges)
     process.every(POLL_S, registry.poll, "Following the ledger")
     process.every(2, gauges.sample, "Sampling the stock")
-    process.every(30, views.check_eviction_policy, "Reading Redis's eviction policy")
+    process.every(5, views.check_redis_memory, "Reading Redis's memory")
+    process.every(POLL_S, registry.check_gates, "Looking for gates that the ledger lacks")
     register = partial(add_InventoryServiceServicer_to_server, service)
     try:
         async with serve_grpc(settings, {"seckill.v1.InventoryService": register}):

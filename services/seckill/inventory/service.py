@@ -1,7 +1,6 @@
 """Inventory's gRPC API."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ from seckill.inventory.gate.client import MAX_BATCH, Gate, GateClosed
 from seckill.inventory.ledger import Ledger
 from seckill.inventory.purchase.batches import PurchaseBatcher
 from seckill.inventory.recovery.audit import audit, audit_without_gate
-from seckill.inventory.sales.deletion import Deletion
+from seckill.inventory.sales.control import EventControl
 from seckill.inventory.sales.registry import Registry
 from seckill.inventory.sales.views import SaleViews
 from seckill.runtime.rpc.server import Context
@@ -19,10 +18,7 @@ from seckill.sale.limits import MAX_BUYERS_PER_LOOKUP
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import inventory_pb2 as pb
 from seckill.v1.inventory_pb2_grpc import InventoryServiceServicer
-from seckill.v1.ledger_pb2 import DefineRequest
-from seckill.v1.sale_pb2 import LIFECYCLE_PURGED, Order
-
-log = logging.getLogger(__name__)
+from seckill.v1.sale_pb2 import Order
 
 AUDIT_WAITS_FOR_REBUILD_S = 4
 
@@ -33,7 +29,7 @@ class InventoryService(InventoryServiceServicer):
     _ledger: Ledger
     _registry: Registry
     _views: SaleViews
-    _deletion: Deletion
+    _control: EventControl
     _purchases: PurchaseBatcher
 
     async def PurchaseStream(
@@ -46,7 +42,14 @@ class InventoryService(InventoryServiceServicer):
         if len(request.ids) > MAX_BATCH:
             raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_BATCH} ids.")
         ids = [id for id in request.ids if is_order_id(id)]
-        return pb.FindOrdersResponse(orders=(await self._find(request.event, ids, []))[0])
+        reconciler = self._registry.reconcilers.get(request.event)
+        epoch = reconciler.head.epoch if reconciler else 0
+        found, _ = await self._find(request.event, ids, [])
+        if found and reconciler and request.missing_from_ledger:
+            stored = await self._ledger.orders(request.event, (order.id for order in found))
+            if len(stored) < len(found):
+                reconciler.drift.found(epoch, "It had an order that neither the ledger nor the broker had.")
+        return pb.FindOrdersResponse(orders=found)
 
     async def FindBuyersOrders(
         self, request: pb.FindBuyersOrdersRequest, context: Context
@@ -65,7 +68,10 @@ class InventoryService(InventoryServiceServicer):
         return pb.GetSaleResponse(sale=await self._views.one(request.event))
 
     async def ListSales(self, request: pb.ListSalesRequest, context: Context) -> pb.ListSalesResponse:
-        return pb.ListSalesResponse(sales=await self._views.all())
+        return pb.ListSalesResponse(sales=await self._views.all(skip_idle=request.skip_idle))
+
+    async def ListEventNames(self, request: pb.ListEventNamesRequest, context: Context) -> pb.ListEventNamesResponse:
+        return await self._views.names(request.version)
 
     async def Audit(self, request: pb.AuditRequest, context: Context) -> pb.AuditResponse:
         event, thorough = request.event, request.thorough
@@ -75,7 +81,7 @@ class InventoryService(InventoryServiceServicer):
         try:
             return await compare()
         except GateClosed as closed:
-            if (await self._ledger.head(event)).lifecycle == LIFECYCLE_PURGED:
+            if (await self._ledger.head(event)).finished:
                 return audit_without_gate((await self._ledger.totals(event, recount=thorough, ask_broker=False)).totals)
             try:
                 await asyncio.wait_for(self._registry.put_in_force(event), AUDIT_WAITS_FOR_REBUILD_S)
@@ -84,20 +90,20 @@ class InventoryService(InventoryServiceServicer):
         return await compare()
 
     async def ApplyEvent(self, request: pb.ApplyEventRequest, context: Context) -> pb.ApplyEventResponse:
-        event = request.event.name
-        defined = await self._ledger.define(DefineRequest(name=event, event=request.event))
-        await self._registry.put_in_force(event)
-        return pb.ApplyEventResponse(sale=await self._views.one(event), resumed=defined.resumed)
+        defined = await self._control.apply(request.event)
+        return pb.ApplyEventResponse(sale=await self._views.one(request.event.name), resumed=defined.resumed)
 
     async def HaltEvent(self, request: pb.HaltEventRequest, context: Context) -> pb.HaltEventResponse:
-        await self._ledger.define(DefineRequest(name=request.event, halted=request.halted))
-        log.warning("The emergency stop of %s is %s", request.event, "set" if request.halted else "lifted")
-        await self._registry.put_in_force(request.event)
+        await (self._control.halt if request.halted else self._control.resume)(request.event)
         return pb.HaltEventResponse(sale=await self._views.one(request.event))
 
+    async def ConfirmRecovery(self, request: pb.ConfirmRecoveryRequest, context: Context) -> pb.ConfirmRecoveryResponse:
+        await self._control.confirm_recovery(request.event)
+        return pb.ConfirmRecoveryResponse(sale=await self._views.one(request.event))
+
     async def RetireEvent(self, request: pb.RetireEventRequest, context: Context) -> pb.RetireEventResponse:
-        return pb.RetireEventResponse(definition=await self._deletion.retire(request.event))
+        return pb.RetireEventResponse(definition=await self._control.retire(request.event))
 
     async def PurgeEvent(self, request: pb.PurgeEventRequest, context: Context) -> pb.PurgeEventResponse:
-        await self._deletion.purge(request.event)
+        await self._control.purge(request.event)
         return pb.PurgeEventResponse()

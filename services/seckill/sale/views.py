@@ -8,9 +8,10 @@ import msgspec
 
 from seckill.v1.catalog_pb2 import Product
 from seckill.v1.order_pb2 import ListOrdersResponse
-from seckill.v1.sale_pb2 import Change, Money, Order, OrderState
+from seckill.v1.sale_pb2 import LOST_STORE_BROKER, LOST_STORE_DATABASE, Change, Money, Order, OrderState, Recovery
 
 STATE_NAMES = {number: name.removeprefix("ORDER_STATE_").lower() for name, number in OrderState.items() if number}
+LOST_STORES = {LOST_STORE_DATABASE: "database", LOST_STORE_BROKER: "broker"}
 FLAGS = ("amount_mismatch", "second_payment")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -46,10 +47,11 @@ class OrderView(msgspec.Struct, rename="camel", gc=False):
     expires_at: Annotated[Time | None, doc("The end of the payment hold.")]
     updated_at: RequiredTime
     trace_id: Annotated[str | None, doc("Of the purchase.")]
-    version: Annotated[int, doc("0 while queued, 1 when stored, and one more with each change.", minimum=0)] = 0
+    version: Annotated[int, doc("0 while queued, 1 when stored, and higher with each change.", minimum=0)] = 0
     payment_reference: str | None = None
     flags: tuple[Annotated[str, doc(enum=list(FLAGS))], ...] = ()
     released: Annotated[bool, doc("Its units went back to the sale.")] = False
+    recovered: Annotated[bool, doc("It, or its state, came back from Redis after another store lost it.")] = False
 
 
 class OrderPageView(msgspec.Struct):
@@ -58,10 +60,21 @@ class OrderPageView(msgspec.Struct):
 
 
 class ChangeView(msgspec.Struct, rename="camel", gc=False):
-    sequence: Annotated[int, doc("From 1, in commit order, with no gaps.")]
-    kind: Annotated[str, doc("The new state, or flagged, restocked or redriven.")]
+    sequence: Annotated[int, doc("From 1, in commit order. Only a recovery of the database leaves a gap.")]
+    kind: Annotated[str, doc("The new state, or flagged, restocked, redriven or recovered.")]
     order: OrderView
     trace_id: str | None
+
+
+class RecoveryView(msgspec.Struct, rename="camel"):
+    """The latest time that the ledger got lost data back from Redis."""
+
+    store: Annotated[str, doc("The store that lost data.", enum=list(LOST_STORES.values()))]
+    finished_at: Annotated[Time | None, doc("Null while it is under way.")]
+    orders: Annotated[int, doc("The orders that came back, or whose state did.")]
+    incomplete: Annotated[bool, doc("Redis had lost data too, so orders may be missing, and the sale was stopped.")]
+    awaits_confirmation: Annotated[bool, doc("Earlier orders do not expire until the shop confirms its payments.")]
+    message: str
 
 
 class ProductView(msgspec.Struct, gc=False):
@@ -101,6 +114,7 @@ def order_view(order: Order) -> OrderView:
         payment_reference=order.payment_reference or None,
         flags=tuple(order.flags),
         released=order.released,
+        recovered=order.recovered,
     )
 
 
@@ -114,3 +128,29 @@ def order_page_view(page: ListOrdersResponse) -> OrderPageView:
 
 def product_view(product: Product) -> ProductView:
     return ProductView(product.id, product.title, product.description, product.image or None, product.fallback)
+
+
+def describe_recovery(recovery: Recovery) -> str:
+    """What happened, and what a person must do."""
+    lost = f"The {LOST_STORES[recovery.store]} lost data"
+    if not recovery.finished_ms:
+        return f"{lost}, which is being recovered from Redis."
+    text = f"{lost}, and {recovery.orders} orders were recovered from Redis."
+    if recovery.incomplete:
+        text += " Redis had restarted or lost data too, so orders may be missing."
+        text += " The sale was stopped: check it before you resume it."
+    if recovery.holds_kept_until_confirmed_ms:
+        text += " Report your recent payments, cancellations and refunds again, then run `seckill confirm`."
+        text += " Until then the earlier orders do not expire."
+    return text
+
+
+def recovery_view(recovery: Recovery) -> RecoveryView:
+    return RecoveryView(
+        store=LOST_STORES[recovery.store],
+        finished_at=time_view(recovery.finished_ms),
+        orders=recovery.orders,
+        incomplete=recovery.incomplete,
+        awaits_confirmation=bool(recovery.holds_kept_until_confirmed_ms),
+        message=describe_recovery(recovery),
+    )

@@ -354,7 +354,10 @@ class FindOrdersRequest(_message.Message):
 
     EVENT_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
+    MISSING_FROM_LEDGER_FIELD_NUMBER: _builtins.int
     event: _builtins.str
+    missing_from_ledger: _builtins.bool
+    """The ledger has denied these orders. If the gate has one, a recovery begins."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Up to 2,000. Unknown ids are left out of the response, and the orders come without their buyer."""
@@ -364,10 +367,11 @@ class FindOrdersRequest(_message.Message):
         *,
         event: _builtins.str = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
+        missing_from_ledger: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "ids", b"ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "ids", b"ids", "missing_from_ledger", b"missing_from_ledger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -506,6 +510,7 @@ class Sale(_message.Message):
     DEAD_LETTERS_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     WARNING_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
     now_ms: _builtins.int
     """By the clock that decides purchases."""
     backlog: _builtins.int
@@ -517,6 +522,8 @@ class Sale(_message.Message):
     """Why the figures are missing, or else why purchases are failing."""
     warning: _builtins.str
     """A risk that does not stop the sale, such as an eviction policy that could drop its keys."""
+    finished: _builtins.bool
+    """The sale is over and all its orders are stored, so it needs no topics and no workers. An edit undoes this."""
     @_builtins.property
     def definition(self) -> _sale_pb2.Definition: ...
     @_builtins.property
@@ -534,10 +541,11 @@ class Sale(_message.Message):
         dead_letters: _builtins.int = ...,
         problem: _builtins.str = ...,
         warning: _builtins.str = ...,
+        finished: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_backlog", b"_backlog", "backlog", b"backlog", "definition", b"definition"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backlog", b"_backlog", "backlog", b"backlog", "dead_letters", b"dead_letters", "definition", b"definition", "items", b"items", "now_ms", b"now_ms", "orders", b"orders", "problem", b"problem", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backlog", b"_backlog", "backlog", b"backlog", "dead_letters", b"dead_letters", "definition", b"definition", "finished", b"finished", "items", b"items", "now_ms", b"now_ms", "orders", b"orders", "problem", b"problem", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__backlog: _TypeAlias = _typing.Literal["backlog"]  # noqa: Y015
     _WhichOneofArgType__backlog: _TypeAlias = _typing.Literal["_backlog", b"_backlog"]  # noqa: Y015
@@ -588,12 +596,17 @@ Global___GetSaleResponse: _TypeAlias = GetSaleResponse  # noqa: Y015
 class ListSalesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    SKIP_IDLE_FIELD_NUMBER: _builtins.int
+    skip_idle: _builtins.bool
+    """Leaves out the finished events that have not changed in the last few seconds."""
     def __init__(
         self,
+        *,
+        skip_idle: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["skip_idle", b"skip_idle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -618,6 +631,56 @@ class ListSalesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListSalesResponse: _TypeAlias = ListSalesResponse  # noqa: Y015
+
+@_typing.final
+class ListEventNamesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    """Of the list that the caller has."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventNamesRequest: _TypeAlias = ListEventNamesRequest  # noqa: Y015
+
+@_typing.final
+class ListEventNamesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    COMPLETE_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    """A digest of the names, the same on every replica."""
+    complete: _builtins.bool
+    """The ledger answered after the call began. Otherwise these are the names that Redis and memory have."""
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Left out if the caller has this version."""
+
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        complete: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["complete", b"complete", "names", b"names", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventNamesResponse: _TypeAlias = ListEventNamesResponse  # noqa: Y015
 
 @_typing.final
 class AuditRequest(_message.Message):
@@ -800,6 +863,45 @@ class HaltEventResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HaltEventResponse: _TypeAlias = HaltEventResponse  # noqa: Y015
+
+@_typing.final
+class ConfirmRecoveryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_FIELD_NUMBER: _builtins.int
+    event: _builtins.str
+    def __init__(
+        self,
+        *,
+        event: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmRecoveryRequest: _TypeAlias = ConfirmRecoveryRequest  # noqa: Y015
+
+@_typing.final
+class ConfirmRecoveryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SALE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sale(self) -> Global___Sale: ...
+    def __init__(
+        self,
+        *,
+        sale: Global___Sale | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["sale", b"sale"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sale", b"sale"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmRecoveryResponse: _TypeAlias = ConfirmRecoveryResponse  # noqa: Y015
 
 @_typing.final
 class RetireEventRequest(_message.Message):

@@ -60,6 +60,11 @@ class InventoryServiceStub:
                 request_serializer=seckill_dot_v1_dot_inventory__pb2.ListSalesRequest.SerializeToString,
                 response_deserializer=seckill_dot_v1_dot_inventory__pb2.ListSalesResponse.FromString,
                 _registered_method=True)
+        self.ListEventNames = channel.unary_unary(
+                '/seckill.v1.InventoryService/ListEventNames',
+                request_serializer=seckill_dot_v1_dot_inventory__pb2.ListEventNamesRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_inventory__pb2.ListEventNamesResponse.FromString,
+                _registered_method=True)
         self.Audit = channel.unary_unary(
                 '/seckill.v1.InventoryService/Audit',
                 request_serializer=seckill_dot_v1_dot_inventory__pb2.AuditRequest.SerializeToString,
@@ -74,6 +79,11 @@ class InventoryServiceStub:
                 '/seckill.v1.InventoryService/HaltEvent',
                 request_serializer=seckill_dot_v1_dot_inventory__pb2.HaltEventRequest.SerializeToString,
                 response_deserializer=seckill_dot_v1_dot_inventory__pb2.HaltEventResponse.FromString,
+                _registered_method=True)
+        self.ConfirmRecovery = channel.unary_unary(
+                '/seckill.v1.InventoryService/ConfirmRecovery',
+                request_serializer=seckill_dot_v1_dot_inventory__pb2.ConfirmRecoveryRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_inventory__pb2.ConfirmRecoveryResponse.FromString,
                 _registered_method=True)
         self.RetireEvent = channel.unary_unary(
                 '/seckill.v1.InventoryService/RetireEvent',
@@ -126,6 +136,13 @@ class InventoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListEventNames(self, request, context):
+        """The names of the events that are not purged. It waits for the next poll of the ledger, and causes no query.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Audit(self, request, context):
         """Compares the gate with the ledger. Changes nothing.
         """
@@ -141,7 +158,14 @@ class InventoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def HaltEvent(self, request, context):
-        """Sets or lifts the emergency stop, and returns when that is in force.
+        """Sets or lifts the emergency stop, and returns when that is in force. Setting it works without the ledger.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConfirmRecovery(self, request, context):
+        """Lets the holds that a recovery kept expire.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -155,7 +179,7 @@ class InventoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PurgeEvent(self, request, context):
-        """Removes a retired event's Redis keys. Its orders stay in the ledger.
+        """Stops listing a retired event. Its orders stay in the ledger.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -189,6 +213,11 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     request_deserializer=seckill_dot_v1_dot_inventory__pb2.ListSalesRequest.FromString,
                     response_serializer=seckill_dot_v1_dot_inventory__pb2.ListSalesResponse.SerializeToString,
             ),
+            'ListEventNames': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEventNames,
+                    request_deserializer=seckill_dot_v1_dot_inventory__pb2.ListEventNamesRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_inventory__pb2.ListEventNamesResponse.SerializeToString,
+            ),
             'Audit': grpc.unary_unary_rpc_method_handler(
                     servicer.Audit,
                     request_deserializer=seckill_dot_v1_dot_inventory__pb2.AuditRequest.FromString,
@@ -203,6 +232,11 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.HaltEvent,
                     request_deserializer=seckill_dot_v1_dot_inventory__pb2.HaltEventRequest.FromString,
                     response_serializer=seckill_dot_v1_dot_inventory__pb2.HaltEventResponse.SerializeToString,
+            ),
+            'ConfirmRecovery': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConfirmRecovery,
+                    request_deserializer=seckill_dot_v1_dot_inventory__pb2.ConfirmRecoveryRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_inventory__pb2.ConfirmRecoveryResponse.SerializeToString,
             ),
             'RetireEvent': grpc.unary_unary_rpc_method_handler(
                     servicer.RetireEvent,
@@ -362,6 +396,33 @@ class InventoryService:
             _registered_method=True)
 
     @staticmethod
+    def ListEventNames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.InventoryService/ListEventNames',
+            seckill_dot_v1_dot_inventory__pb2.ListEventNamesRequest.SerializeToString,
+            seckill_dot_v1_dot_inventory__pb2.ListEventNamesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Audit(request,
             target,
             options=(),
@@ -432,6 +493,33 @@ class InventoryService:
             '/seckill.v1.InventoryService/HaltEvent',
             seckill_dot_v1_dot_inventory__pb2.HaltEventRequest.SerializeToString,
             seckill_dot_v1_dot_inventory__pb2.HaltEventResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConfirmRecovery(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.InventoryService/ConfirmRecovery',
+            seckill_dot_v1_dot_inventory__pb2.ConfirmRecoveryRequest.SerializeToString,
+            seckill_dot_v1_dot_inventory__pb2.ConfirmRecoveryResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,16 +44,20 @@ class InventoryServiceStub:
     GetSale: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetSaleRequest, _inventory_pb2.GetSaleResponse]
     ListSales: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListSalesRequest, _inventory_pb2.ListSalesResponse]
     """Every event that is not purged. One whose gate cannot be read has only its definition and a problem."""
+    ListEventNames: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListEventNamesRequest, _inventory_pb2.ListEventNamesResponse]
+    """The names of the events that are not purged. It waits for the next poll of the ledger, and causes no query."""
     Audit: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.AuditRequest, _inventory_pb2.AuditResponse]
     """Compares the gate with the ledger. Changes nothing."""
     ApplyEvent: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ApplyEventRequest, _inventory_pb2.ApplyEventResponse]
     """Creates, edits or resumes an event, and returns when it is in force. Writes nothing if nothing changed."""
     HaltEvent: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.HaltEventRequest, _inventory_pb2.HaltEventResponse]
-    """Sets or lifts the emergency stop, and returns when that is in force."""
+    """Sets or lifts the emergency stop, and returns when that is in force. Setting it works without the ledger."""
+    ConfirmRecovery: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ConfirmRecoveryRequest, _inventory_pb2.ConfirmRecoveryResponse]
+    """Lets the holds that a recovery kept expire."""
     RetireEvent: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.RetireEventRequest, _inventory_pb2.RetireEventResponse]
     """Closes an event and returns when all its orders are in the ledger. Safe to repeat."""
     PurgeEvent: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.PurgeEventRequest, _inventory_pb2.PurgeEventResponse]
-    """Removes a retired event's Redis keys. Its orders stay in the ledger."""
+    """Stops listing a retired event. Its orders stay in the ledger."""
 
 @_typing.type_check_only
 class InventoryServiceAsyncStub(InventoryServiceStub):
@@ -71,16 +75,20 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     GetSale: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetSaleRequest, _inventory_pb2.GetSaleResponse]  # type: ignore[assignment]
     ListSales: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListSalesRequest, _inventory_pb2.ListSalesResponse]  # type: ignore[assignment]
     """Every event that is not purged. One whose gate cannot be read has only its definition and a problem."""
+    ListEventNames: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListEventNamesRequest, _inventory_pb2.ListEventNamesResponse]  # type: ignore[assignment]
+    """The names of the events that are not purged. It waits for the next poll of the ledger, and causes no query."""
     Audit: _aio.UnaryUnaryMultiCallable[_inventory_pb2.AuditRequest, _inventory_pb2.AuditResponse]  # type: ignore[assignment]
     """Compares the gate with the ledger. Changes nothing."""
     ApplyEvent: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ApplyEventRequest, _inventory_pb2.ApplyEventResponse]  # type: ignore[assignment]
     """Creates, edits or resumes an event, and returns when it is in force. Writes nothing if nothing changed."""
     HaltEvent: _aio.UnaryUnaryMultiCallable[_inventory_pb2.HaltEventRequest, _inventory_pb2.HaltEventResponse]  # type: ignore[assignment]
-    """Sets or lifts the emergency stop, and returns when that is in force."""
+    """Sets or lifts the emergency stop, and returns when that is in force. Setting it works without the ledger."""
+    ConfirmRecovery: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ConfirmRecoveryRequest, _inventory_pb2.ConfirmRecoveryResponse]  # type: ignore[assignment]
+    """Lets the holds that a recovery kept expire."""
     RetireEvent: _aio.UnaryUnaryMultiCallable[_inventory_pb2.RetireEventRequest, _inventory_pb2.RetireEventResponse]  # type: ignore[assignment]
     """Closes an event and returns when all its orders are in the ledger. Safe to repeat."""
     PurgeEvent: _aio.UnaryUnaryMultiCallable[_inventory_pb2.PurgeEventRequest, _inventory_pb2.PurgeEventResponse]  # type: ignore[assignment]
-    """Removes a retired event's Redis keys. Its orders stay in the ledger."""
+    """Stops listing a retired event. Its orders stay in the ledger."""
 
 class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """The gate: it alone grants units. It takes the internal credential, and trusts the caller to name the buyer."""
@@ -127,6 +135,14 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Every event that is not purged. One whose gate cannot be read has only its definition and a problem."""
 
     @_abc_1.abstractmethod
+    def ListEventNames(
+        self,
+        request: _inventory_pb2.ListEventNamesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.ListEventNamesResponse, _abc.Awaitable[_inventory_pb2.ListEventNamesResponse]]:
+        """The names of the events that are not purged. It waits for the next poll of the ledger, and causes no query."""
+
+    @_abc_1.abstractmethod
     def Audit(
         self,
         request: _inventory_pb2.AuditRequest,
@@ -148,7 +164,15 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inventory_pb2.HaltEventRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.HaltEventResponse, _abc.Awaitable[_inventory_pb2.HaltEventResponse]]:
-        """Sets or lifts the emergency stop, and returns when that is in force."""
+        """Sets or lifts the emergency stop, and returns when that is in force. Setting it works without the ledger."""
+
+    @_abc_1.abstractmethod
+    def ConfirmRecovery(
+        self,
+        request: _inventory_pb2.ConfirmRecoveryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.ConfirmRecoveryResponse, _abc.Awaitable[_inventory_pb2.ConfirmRecoveryResponse]]:
+        """Lets the holds that a recovery kept expire."""
 
     @_abc_1.abstractmethod
     def RetireEvent(
@@ -164,6 +188,6 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inventory_pb2.PurgeEventRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.PurgeEventResponse, _abc.Awaitable[_inventory_pb2.PurgeEventResponse]]:
-        """Removes a retired event's Redis keys. Its orders stay in the ledger."""
+        """Stops listing a retired event. Its orders stay in the ledger."""
 
 def add_InventoryServiceServicer_to_server(servicer: InventoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -27,10 +27,13 @@ class DefineRequest(_message.Message):
     EVENT_FIELD_NUMBER: _builtins.int
     HALTED_FIELD_NUMBER: _builtins.int
     LIFECYCLE_FIELD_NUMBER: _builtins.int
+    CONFIRM_RECOVERY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     halted: _builtins.bool
     lifecycle: _sale_pb2.Lifecycle.ValueType
     """Takes effect only from the stage just before it."""
+    confirm_recovery: _builtins.bool
+    """The shop has reported its payments again, so the holds that a recovery kept may expire."""
     @_builtins.property
     def event(self) -> _sale_pb2.Event:
         """Also makes the event active."""
@@ -42,12 +45,13 @@ class DefineRequest(_message.Message):
         event: _sale_pb2.Event | None = ...,
         halted: _builtins.bool = ...,
         lifecycle: _sale_pb2.Lifecycle.ValueType = ...,
+        confirm_recovery: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "event", b"event", "halted", b"halted", "lifecycle", b"lifecycle"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "confirm_recovery", b"confirm_recovery", "event", b"event", "halted", b"halted", "lifecycle", b"lifecycle"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "event", b"event", "halted", b"halted", "lifecycle", b"lifecycle", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "confirm_recovery", b"confirm_recovery", "event", b"event", "halted", b"halted", "lifecycle", b"lifecycle", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["event", "halted", "lifecycle"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["event", "halted", "lifecycle", "confirm_recovery"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -128,6 +132,15 @@ class Head(_message.Message):
     ORDERS_FIELD_NUMBER: _builtins.int
     TRANSITION_FIELD_NUMBER: _builtins.int
     DEAD_LETTERS_FIELD_NUMBER: _builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    INCARNATION_FIELD_NUMBER: _builtins.int
+    UNVERIFIED_FIELD_NUMBER: _builtins.int
+    LOST_SEQUENCE_FIELD_NUMBER: _builtins.int
+    RECOVERING_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
+    WATCHED_FIELD_NUMBER: _builtins.int
+    ARCHIVED_FIELD_NUMBER: _builtins.int
+    ARCHIVE_DUE_FIELD_NUMBER: _builtins.int
     event: _builtins.str
     revision: _builtins.int
     lifecycle: _sale_pb2.Lifecycle.ValueType
@@ -137,6 +150,24 @@ class Head(_message.Message):
     transition: _builtins.int
     """The feed sequence of the newest transition."""
     dead_letters: _builtins.int
+    sequence: _builtins.int
+    """The feed's newest number."""
+    incarnation: _builtins.str
+    """Names this run of the database server, and this copy of its tables."""
+    unverified: _builtins.bool
+    """The ledger may have lost data, so it neither reads nor changes the event's orders until Verify."""
+    lost_sequence: _builtins.int
+    """The answering replica saw this feed number in an earlier incarnation, and this one lacks it."""
+    recovering: _builtins.bool
+    """Verify found a loss. Only the fence may change the event."""
+    finished: _builtins.bool
+    """The sale is over and all its orders are stored, so it needs no queue."""
+    watched: _builtins.bool
+    """Inventory has work on it. Every change sets this, and Finish clears it."""
+    archived: _builtins.bool
+    """It is finished and its gate has been given up."""
+    archive_due: _builtins.bool
+    """It is finished and its gate is due to be given up."""
     def __init__(
         self,
         *,
@@ -147,10 +178,19 @@ class Head(_message.Message):
         orders: _builtins.int = ...,
         transition: _builtins.int = ...,
         dead_letters: _builtins.int = ...,
+        sequence: _builtins.int = ...,
+        incarnation: _builtins.str = ...,
+        unverified: _builtins.bool = ...,
+        lost_sequence: _builtins.int = ...,
+        recovering: _builtins.bool = ...,
+        finished: _builtins.bool = ...,
+        watched: _builtins.bool = ...,
+        archived: _builtins.bool = ...,
+        archive_due: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dead_letters", b"dead_letters", "epoch", b"epoch", "event", b"event", "lifecycle", b"lifecycle", "orders", b"orders", "revision", b"revision", "transition", b"transition"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_due", b"archive_due", "archived", b"archived", "dead_letters", b"dead_letters", "epoch", b"epoch", "event", b"event", "finished", b"finished", "incarnation", b"incarnation", "lifecycle", b"lifecycle", "lost_sequence", b"lost_sequence", "orders", b"orders", "recovering", b"recovering", "revision", b"revision", "sequence", b"sequence", "transition", b"transition", "unverified", b"unverified", "watched", b"watched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -161,19 +201,19 @@ class ListHeadsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EVENT_FIELD_NUMBER: _builtins.int
-    SKIP_RETIRED_FIELD_NUMBER: _builtins.int
+    ONLY_WATCHED_FIELD_NUMBER: _builtins.int
     event: _builtins.str
-    """Only this event, at any stage. Otherwise all that are not purged."""
-    skip_retired: _builtins.bool
+    """Only this event, at any stage. Otherwise all that are watched or not purged."""
+    only_watched: _builtins.bool
     def __init__(
         self,
         *,
         event: _builtins.str = ...,
-        skip_retired: _builtins.bool = ...,
+        only_watched: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "skip_retired", b"skip_retired"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "only_watched", b"only_watched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -184,16 +224,19 @@ class ListHeadsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     HEADS_FIELD_NUMBER: _builtins.int
+    INCARNATION_FIELD_NUMBER: _builtins.int
+    incarnation: _builtins.str
     @_builtins.property
     def heads(self) -> _containers.RepeatedCompositeFieldContainer[Global___Head]: ...
     def __init__(
         self,
         *,
         heads: _abc.Iterable[Global___Head] | None = ...,
+        incarnation: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["heads", b"heads"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heads", b"heads", "incarnation", b"incarnation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -312,6 +355,187 @@ class GetTotalsResponse(_message.Message):
 Global___GetTotalsResponse: _TypeAlias = GetTotalsResponse  # noqa: Y015
 
 @_typing.final
+class ListTotalsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTotalsRequest: _TypeAlias = ListTotalsRequest  # noqa: Y015
+
+@_typing.final
+class ListTotalsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOTALS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def totals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Totals]: ...
+    def __init__(
+        self,
+        *,
+        totals: _abc.Iterable[Global___Totals] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["totals", b"totals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTotalsResponse: _TypeAlias = ListTotalsResponse  # noqa: Y015
+
+@_typing.final
+class Watermarks(_message.Message):
+    """How far the ledger had come, as far as the gate or an inventory replica knows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPOCH_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    STORED_ORDERS_FIELD_NUMBER: _builtins.int
+    epoch: _builtins.int
+    """Of the gate that they were read from."""
+    revision: _builtins.int
+    sequence: _builtins.int
+    stored_orders: _builtins.int
+    def __init__(
+        self,
+        *,
+        epoch: _builtins.int = ...,
+        revision: _builtins.int = ...,
+        sequence: _builtins.int = ...,
+        stored_orders: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "revision", b"revision", "sequence", b"sequence", "stored_orders", b"stored_orders"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Watermarks: _TypeAlias = Watermarks  # noqa: Y015
+
+@_typing.final
+class VerifyRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_FIELD_NUMBER: _builtins.int
+    WATERMARKS_FIELD_NUMBER: _builtins.int
+    STAMPED_EPOCH_FIELD_NUMBER: _builtins.int
+    DEFINITION_FIELD_NUMBER: _builtins.int
+    GUARDS_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    stamped_epoch: _builtins.int
+    """The newest epoch that the gate has been stamped with."""
+    stopped: _builtins.bool
+    """An emergency stop that the ledger has not heard of."""
+    @_builtins.property
+    def head(self) -> Global___Head:
+        """As it was read just before the gate. Only its name, if the ledger has no such event."""
+
+    @_builtins.property
+    def watermarks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Watermarks]: ...
+    @_builtins.property
+    def definition(self) -> _sale_pb2.Definition:
+        """The rest is unset if the gate has no orders to offer."""
+
+    @_builtins.property
+    def guards(self) -> _sale_pb2.Event:
+        """The highest stocks and limits that the gate's orders may have been granted under."""
+
+    def __init__(
+        self,
+        *,
+        head: Global___Head | None = ...,
+        watermarks: _abc.Iterable[Global___Watermarks] | None = ...,
+        stamped_epoch: _builtins.int = ...,
+        definition: _sale_pb2.Definition | None = ...,
+        guards: _sale_pb2.Event | None = ...,
+        stopped: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition", "guards", b"guards", "head", b"head"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition", "guards", b"guards", "head", b"head", "stamped_epoch", b"stamped_epoch", "stopped", b"stopped", "watermarks", b"watermarks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerifyRequest: _TypeAlias = VerifyRequest  # noqa: Y015
+
+@_typing.final
+class VerifyResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def head(self) -> Global___Head: ...
+    def __init__(
+        self,
+        *,
+        head: Global___Head | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerifyResponse: _TypeAlias = VerifyResponse  # noqa: Y015
+
+@_typing.final
+class FinishRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_FIELD_NUMBER: _builtins.int
+    ARCHIVE_FIELD_NUMBER: _builtins.int
+    archive: _builtins.bool
+    """Also gives up the gate."""
+    @_builtins.property
+    def head(self) -> Global___Head: ...
+    def __init__(
+        self,
+        *,
+        head: Global___Head | None = ...,
+        archive: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive", b"archive", "head", b"head"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FinishRequest: _TypeAlias = FinishRequest  # noqa: Y015
+
+@_typing.final
+class FinishResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def head(self) -> Global___Head: ...
+    def __init__(
+        self,
+        *,
+        head: Global___Head | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FinishResponse: _TypeAlias = FinishResponse  # noqa: Y015
+
+@_typing.final
 class Transition(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -319,11 +543,14 @@ class Transition(_message.Message):
     ORDER_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     RELEASES_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     order_id: _builtins.str
     state: _sale_pb2.OrderState.ValueType
     releases: _builtins.bool
     """This transition returned the order's units to the sale."""
+    @_builtins.property
+    def changes(self) -> Global___OrderChanges: ...
     def __init__(
         self,
         *,
@@ -331,14 +558,46 @@ class Transition(_message.Message):
         order_id: _builtins.str = ...,
         state: _sale_pb2.OrderState.ValueType = ...,
         releases: _builtins.bool = ...,
+        changes: Global___OrderChanges | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["order_id", b"order_id", "releases", b"releases", "sequence", b"sequence", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "order_id", b"order_id", "releases", b"releases", "sequence", b"sequence", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Transition: _TypeAlias = Transition  # noqa: Y015
+
+@_typing.final
+class OrderChanges(_message.Message):
+    """What an order has beyond its state, once it has changed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    RELEASED_FIELD_NUMBER: _builtins.int
+    PAYMENT_REFERENCE_FIELD_NUMBER: _builtins.int
+    FLAGS_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    released: _builtins.bool
+    payment_reference: _builtins.str
+    flags: _builtins.str
+    """With spaces between them."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        released: _builtins.bool = ...,
+        payment_reference: _builtins.str = ...,
+        flags: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flags", b"flags", "payment_reference", b"payment_reference", "released", b"released", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OrderChanges: _TypeAlias = OrderChanges  # noqa: Y015
 
 @_typing.final
 class ListTransitionsRequest(_message.Message):
@@ -387,15 +646,19 @@ class DrainRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EVENT_FIELD_NUMBER: _builtins.int
+    FENCE_EPOCH_FIELD_NUMBER: _builtins.int
     event: _builtins.str
+    fence_epoch: _builtins.int
+    """Set by the fence of this epoch, whose drain ignores the write cap."""
     def __init__(
         self,
         *,
         event: _builtins.str = ...,
+        fence_epoch: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "fence_epoch", b"fence_epoch"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -421,19 +684,15 @@ class BeginEpochRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EVENT_FIELD_NUMBER: _builtins.int
-    ABOVE_FIELD_NUMBER: _builtins.int
     event: _builtins.str
-    above: _builtins.int
-    """The gate's epoch, which is ahead of the ledger's after a database restore."""
     def __init__(
         self,
         *,
         event: _builtins.str = ...,
-        above: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["above", b"above", "event", b"event"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -444,19 +703,73 @@ class BeginEpochResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EPOCH_FIELD_NUMBER: _builtins.int
+    RECOVERING_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
+    recovering: _builtins.bool
+    """As in Head."""
     def __init__(
         self,
         *,
         epoch: _builtins.int = ...,
+        recovering: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "recovering", b"recovering"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BeginEpochResponse: _TypeAlias = BeginEpochResponse  # noqa: Y015
+
+@_typing.final
+class RestoreRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    GATE_EPOCH_FIELD_NUMBER: _builtins.int
+    ORDERS_FIELD_NUMBER: _builtins.int
+    INSERT_FIELD_NUMBER: _builtins.int
+    event: _builtins.str
+    epoch: _builtins.int
+    """Of the fence."""
+    gate_epoch: _builtins.int
+    """Of the gate that had the orders. They are ignored if a later epoch has been sealed."""
+    insert: _builtins.bool
+    """Otherwise only the orders that the ledger has are brought up to date."""
+    @_builtins.property
+    def orders(self) -> _containers.RepeatedCompositeFieldContainer[_sale_pb2.Order]: ...
+    def __init__(
+        self,
+        *,
+        event: _builtins.str = ...,
+        epoch: _builtins.int = ...,
+        gate_epoch: _builtins.int = ...,
+        orders: _abc.Iterable[_sale_pb2.Order] | None = ...,
+        insert: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "event", b"event", "gate_epoch", b"gate_epoch", "insert", b"insert", "orders", b"orders"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreRequest: _TypeAlias = RestoreRequest  # noqa: Y015
+
+@_typing.final
+class RestoreResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreResponse: _TypeAlias = RestoreResponse  # noqa: Y015
 
 @_typing.final
 class SealEpochRequest(_message.Message):
@@ -464,17 +777,28 @@ class SealEpochRequest(_message.Message):
 
     EVENT_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
+    INTACT_EPOCH_FIELD_NUMBER: _builtins.int
+    ACCEPTED_ORDERS_FIELD_NUMBER: _builtins.int
+    ACCEPTED_EPOCH_FIELD_NUMBER: _builtins.int
     event: _builtins.str
     epoch: _builtins.int
+    intact_epoch: _builtins.int
+    """The epoch of a gate that had lost nothing, and whose orders the ledger now has. Otherwise zero."""
+    accepted_orders: _builtins.int
+    """A replica saw this many accepted orders in the gate of `accepted_epoch`."""
+    accepted_epoch: _builtins.int
     def __init__(
         self,
         *,
         event: _builtins.str = ...,
         epoch: _builtins.int = ...,
+        intact_epoch: _builtins.int = ...,
+        accepted_orders: _builtins.int = ...,
+        accepted_epoch: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "event", b"event"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_epoch", b"accepted_epoch", "accepted_orders", b"accepted_orders", "epoch", b"epoch", "event", b"event", "intact_epoch", b"intact_epoch"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -520,6 +844,27 @@ class SnapshotResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ChangesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___OrderChanges: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___OrderChanges | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     TOTALS_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     SKUS_FIELD_NUMBER: _builtins.int
@@ -528,6 +873,8 @@ class SnapshotResponse(_message.Message):
     ACCEPTED_MS_FIELD_NUMBER: _builtins.int
     EXPIRES_MS_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
+    BUYERS_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def totals(self) -> Global___Totals: ...
     @_builtins.property
@@ -546,6 +893,12 @@ class SnapshotResponse(_message.Message):
     def prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """As in OrderRecord.prices; empty if unpriced."""
 
+    @_builtins.property
+    def buyers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def changes(self) -> _containers.MessageMap[_builtins.int, Global___OrderChanges]:
+        """By place in the page, for the orders that have changed."""
+
     def __init__(
         self,
         *,
@@ -557,11 +910,48 @@ class SnapshotResponse(_message.Message):
         accepted_ms: _abc.Iterable[_builtins.int] | None = ...,
         expires_ms: _abc.Iterable[_builtins.int] | None = ...,
         prices: _abc.Iterable[_builtins.str] | None = ...,
+        buyers: _abc.Iterable[_builtins.str] | None = ...,
+        changes: _abc.Mapping[_builtins.int, Global___OrderChanges] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_ms", b"accepted_ms", "expires_ms", b"expires_ms", "ids", b"ids", "prices", b"prices", "quantities", b"quantities", "skus", b"skus", "states", b"states", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_ms", b"accepted_ms", "buyers", b"buyers", "changes", b"changes", "expires_ms", b"expires_ms", "ids", b"ids", "prices", b"prices", "quantities", b"quantities", "skus", b"skus", "states", b"states", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SnapshotResponse: _TypeAlias = SnapshotResponse  # noqa: Y015
+
+@_typing.final
+class HeartbeatRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INTERRUPTED_FIELD_NUMBER: _builtins.int
+    interrupted: _builtins.bool
+    """Since its last heartbeat, the gateway has started, or has failed to pass something on."""
+    def __init__(
+        self,
+        *,
+        interrupted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["interrupted", b"interrupted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeartbeatRequest: _TypeAlias = HeartbeatRequest  # noqa: Y015
+
+@_typing.final
+class HeartbeatResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeartbeatResponse: _TypeAlias = HeartbeatResponse  # noqa: Y015

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class LedgerServiceStub:
-    """What inventory needs of the ledger. It takes the internal credential only.
+    """What Seckill's other parts need of the ledger. It takes the internal credential only.
     """
 
     def __init__(self, channel):
@@ -55,6 +55,21 @@ class LedgerServiceStub:
                 request_serializer=seckill_dot_v1_dot_ledger__pb2.GetTotalsRequest.SerializeToString,
                 response_deserializer=seckill_dot_v1_dot_ledger__pb2.GetTotalsResponse.FromString,
                 _registered_method=True)
+        self.ListTotals = channel.unary_unary(
+                '/seckill.v1.LedgerService/ListTotals',
+                request_serializer=seckill_dot_v1_dot_ledger__pb2.ListTotalsRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_ledger__pb2.ListTotalsResponse.FromString,
+                _registered_method=True)
+        self.Verify = channel.unary_unary(
+                '/seckill.v1.LedgerService/Verify',
+                request_serializer=seckill_dot_v1_dot_ledger__pb2.VerifyRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_ledger__pb2.VerifyResponse.FromString,
+                _registered_method=True)
+        self.Finish = channel.unary_unary(
+                '/seckill.v1.LedgerService/Finish',
+                request_serializer=seckill_dot_v1_dot_ledger__pb2.FinishRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_ledger__pb2.FinishResponse.FromString,
+                _registered_method=True)
         self.ListTransitions = channel.unary_unary(
                 '/seckill.v1.LedgerService/ListTransitions',
                 request_serializer=seckill_dot_v1_dot_ledger__pb2.ListTransitionsRequest.SerializeToString,
@@ -70,6 +85,11 @@ class LedgerServiceStub:
                 request_serializer=seckill_dot_v1_dot_ledger__pb2.BeginEpochRequest.SerializeToString,
                 response_deserializer=seckill_dot_v1_dot_ledger__pb2.BeginEpochResponse.FromString,
                 _registered_method=True)
+        self.Restore = channel.unary_unary(
+                '/seckill.v1.LedgerService/Restore',
+                request_serializer=seckill_dot_v1_dot_ledger__pb2.RestoreRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_ledger__pb2.RestoreResponse.FromString,
+                _registered_method=True)
         self.SealEpoch = channel.unary_unary(
                 '/seckill.v1.LedgerService/SealEpoch',
                 request_serializer=seckill_dot_v1_dot_ledger__pb2.SealEpochRequest.SerializeToString,
@@ -80,10 +100,15 @@ class LedgerServiceStub:
                 request_serializer=seckill_dot_v1_dot_ledger__pb2.SnapshotRequest.SerializeToString,
                 response_deserializer=seckill_dot_v1_dot_ledger__pb2.SnapshotResponse.FromString,
                 _registered_method=True)
+        self.Heartbeat = channel.unary_unary(
+                '/seckill.v1.LedgerService/Heartbeat',
+                request_serializer=seckill_dot_v1_dot_ledger__pb2.HeartbeatRequest.SerializeToString,
+                response_deserializer=seckill_dot_v1_dot_ledger__pb2.HeartbeatResponse.FromString,
+                _registered_method=True)
 
 
 class LedgerServiceServicer:
-    """What inventory needs of the ledger. It takes the internal credential only.
+    """What Seckill's other parts need of the ledger. It takes the internal credential only.
     """
 
     def Define(self, request, context):
@@ -110,6 +135,27 @@ class LedgerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListTotals(self, request, context):
+        """The counters of up to 100 events.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Verify(self, request, context):
+        """Compares the ledger with what the gate knows. It either trusts the event's rows, or begins their recovery.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Finish(self, request, context):
+        """Marks an event finished, and stops watching it. It does nothing if the event has changed since the given head.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListTransitions(self, request, context):
         """The feed, without the rows that create orders.
         """
@@ -125,14 +171,21 @@ class LedgerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def BeginEpoch(self, request, context):
-        """Step 1 of the fence: takes a new epoch.
+        """Takes a new epoch.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Restore(self, request, context):
+        """Stores the gate's orders that the ledger lacks, and their states where the gate's are newer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SealEpoch(self, request, context):
-        """Steps 3 and 4: drains, then refuses older epochs. Fails if a newer epoch has begun.
+        """Drains, then refuses older epochs. Fails if a newer epoch has begun.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -140,6 +193,13 @@ class LedgerServiceServicer:
 
     def Snapshot(self, request, context):
         """One consistent view: first a message with the totals, then the orders, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Heartbeat(self, request, context):
+        """A gateway says that it could pass on a payment now. Holds expire only up to the last heartbeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -168,6 +228,21 @@ def add_LedgerServiceServicer_to_server(servicer, server):
                     request_deserializer=seckill_dot_v1_dot_ledger__pb2.GetTotalsRequest.FromString,
                     response_serializer=seckill_dot_v1_dot_ledger__pb2.GetTotalsResponse.SerializeToString,
             ),
+            'ListTotals': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTotals,
+                    request_deserializer=seckill_dot_v1_dot_ledger__pb2.ListTotalsRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_ledger__pb2.ListTotalsResponse.SerializeToString,
+            ),
+            'Verify': grpc.unary_unary_rpc_method_handler(
+                    servicer.Verify,
+                    request_deserializer=seckill_dot_v1_dot_ledger__pb2.VerifyRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_ledger__pb2.VerifyResponse.SerializeToString,
+            ),
+            'Finish': grpc.unary_unary_rpc_method_handler(
+                    servicer.Finish,
+                    request_deserializer=seckill_dot_v1_dot_ledger__pb2.FinishRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_ledger__pb2.FinishResponse.SerializeToString,
+            ),
             'ListTransitions': grpc.unary_unary_rpc_method_handler(
                     servicer.ListTransitions,
                     request_deserializer=seckill_dot_v1_dot_ledger__pb2.ListTransitionsRequest.FromString,
@@ -183,6 +258,11 @@ def add_LedgerServiceServicer_to_server(servicer, server):
                     request_deserializer=seckill_dot_v1_dot_ledger__pb2.BeginEpochRequest.FromString,
                     response_serializer=seckill_dot_v1_dot_ledger__pb2.BeginEpochResponse.SerializeToString,
             ),
+            'Restore': grpc.unary_unary_rpc_method_handler(
+                    servicer.Restore,
+                    request_deserializer=seckill_dot_v1_dot_ledger__pb2.RestoreRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_ledger__pb2.RestoreResponse.SerializeToString,
+            ),
             'SealEpoch': grpc.unary_unary_rpc_method_handler(
                     servicer.SealEpoch,
                     request_deserializer=seckill_dot_v1_dot_ledger__pb2.SealEpochRequest.FromString,
@@ -193,6 +273,11 @@ def add_LedgerServiceServicer_to_server(servicer, server):
                     request_deserializer=seckill_dot_v1_dot_ledger__pb2.SnapshotRequest.FromString,
                     response_serializer=seckill_dot_v1_dot_ledger__pb2.SnapshotResponse.SerializeToString,
             ),
+            'Heartbeat': grpc.unary_unary_rpc_method_handler(
+                    servicer.Heartbeat,
+                    request_deserializer=seckill_dot_v1_dot_ledger__pb2.HeartbeatRequest.FromString,
+                    response_serializer=seckill_dot_v1_dot_ledger__pb2.HeartbeatResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'seckill.v1.LedgerService', rpc_method_handlers)
@@ -202,7 +287,7 @@ def add_LedgerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class LedgerService:
-    """What inventory needs of the ledger. It takes the internal credential only.
+    """What Seckill's other parts need of the ledger. It takes the internal credential only.
     """
 
     @staticmethod
@@ -314,6 +399,87 @@ class LedgerService:
             _registered_method=True)
 
     @staticmethod
+    def ListTotals(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.LedgerService/ListTotals',
+            seckill_dot_v1_dot_ledger__pb2.ListTotalsRequest.SerializeToString,
+            seckill_dot_v1_dot_ledger__pb2.ListTotalsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Verify(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.LedgerService/Verify',
+            seckill_dot_v1_dot_ledger__pb2.VerifyRequest.SerializeToString,
+            seckill_dot_v1_dot_ledger__pb2.VerifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Finish(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.LedgerService/Finish',
+            seckill_dot_v1_dot_ledger__pb2.FinishRequest.SerializeToString,
+            seckill_dot_v1_dot_ledger__pb2.FinishResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListTransitions(request,
             target,
             options=(),
@@ -395,6 +561,33 @@ class LedgerService:
             _registered_method=True)
 
     @staticmethod
+    def Restore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.LedgerService/Restore',
+            seckill_dot_v1_dot_ledger__pb2.RestoreRequest.SerializeToString,
+            seckill_dot_v1_dot_ledger__pb2.RestoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def SealEpoch(request,
             target,
             options=(),
@@ -438,6 +631,33 @@ class LedgerService:
             '/seckill.v1.LedgerService/Snapshot',
             seckill_dot_v1_dot_ledger__pb2.SnapshotRequest.SerializeToString,
             seckill_dot_v1_dot_ledger__pb2.SnapshotResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Heartbeat(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/seckill.v1.LedgerService/Heartbeat',
+            seckill_dot_v1_dot_ledger__pb2.HeartbeatRequest.SerializeToString,
+            seckill_dot_v1_dot_ledger__pb2.HeartbeatResponse.FromString,
             options,
             channel_credentials,
             insecure,

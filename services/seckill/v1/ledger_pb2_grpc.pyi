@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class LedgerServiceStub:
-    """What inventory needs of the ledger. It takes the internal credential only."""
+    """What Seckill's other parts need of the ledger. It takes the internal credential only."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -37,39 +37,59 @@ class LedgerServiceStub:
     GetDefinition: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.GetDefinitionRequest, _ledger_pb2.GetDefinitionResponse]
     ListHeads: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ListHeadsRequest, _ledger_pb2.ListHeadsResponse]
     GetTotals: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.GetTotalsRequest, _ledger_pb2.GetTotalsResponse]
+    ListTotals: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ListTotalsRequest, _ledger_pb2.ListTotalsResponse]
+    """The counters of up to 100 events."""
+    Verify: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.VerifyRequest, _ledger_pb2.VerifyResponse]
+    """Compares the ledger with what the gate knows. It either trusts the event's rows, or begins their recovery."""
+    Finish: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.FinishRequest, _ledger_pb2.FinishResponse]
+    """Marks an event finished, and stops watching it. It does nothing if the event has changed since the given head."""
     ListTransitions: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ListTransitionsRequest, _ledger_pb2.ListTransitionsResponse]
     """The feed, without the rows that create orders."""
     Drain: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.DrainRequest, _ledger_pb2.DrainResponse]
     """Stores everything that has been published so far."""
     BeginEpoch: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.BeginEpochRequest, _ledger_pb2.BeginEpochResponse]
-    """Step 1 of the fence: takes a new epoch."""
+    """Takes a new epoch."""
+    Restore: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.RestoreRequest, _ledger_pb2.RestoreResponse]
+    """Stores the gate's orders that the ledger lacks, and their states where the gate's are newer."""
     SealEpoch: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.SealEpochRequest, _ledger_pb2.SealEpochResponse]
-    """Steps 3 and 4: drains, then refuses older epochs. Fails if a newer epoch has begun."""
+    """Drains, then refuses older epochs. Fails if a newer epoch has begun."""
     Snapshot: _grpc.UnaryStreamMultiCallable[_ledger_pb2.SnapshotRequest, _ledger_pb2.SnapshotResponse]
     """One consistent view: first a message with the totals, then the orders, oldest first."""
+    Heartbeat: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.HeartbeatRequest, _ledger_pb2.HeartbeatResponse]
+    """A gateway says that it could pass on a payment now. Holds expire only up to the last heartbeat."""
 
 @_typing.type_check_only
 class LedgerServiceAsyncStub(LedgerServiceStub):
-    """What inventory needs of the ledger. It takes the internal credential only."""
+    """What Seckill's other parts need of the ledger. It takes the internal credential only."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Define: _aio.UnaryUnaryMultiCallable[_ledger_pb2.DefineRequest, _ledger_pb2.DefineResponse]  # type: ignore[assignment]
     GetDefinition: _aio.UnaryUnaryMultiCallable[_ledger_pb2.GetDefinitionRequest, _ledger_pb2.GetDefinitionResponse]  # type: ignore[assignment]
     ListHeads: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ListHeadsRequest, _ledger_pb2.ListHeadsResponse]  # type: ignore[assignment]
     GetTotals: _aio.UnaryUnaryMultiCallable[_ledger_pb2.GetTotalsRequest, _ledger_pb2.GetTotalsResponse]  # type: ignore[assignment]
+    ListTotals: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ListTotalsRequest, _ledger_pb2.ListTotalsResponse]  # type: ignore[assignment]
+    """The counters of up to 100 events."""
+    Verify: _aio.UnaryUnaryMultiCallable[_ledger_pb2.VerifyRequest, _ledger_pb2.VerifyResponse]  # type: ignore[assignment]
+    """Compares the ledger with what the gate knows. It either trusts the event's rows, or begins their recovery."""
+    Finish: _aio.UnaryUnaryMultiCallable[_ledger_pb2.FinishRequest, _ledger_pb2.FinishResponse]  # type: ignore[assignment]
+    """Marks an event finished, and stops watching it. It does nothing if the event has changed since the given head."""
     ListTransitions: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ListTransitionsRequest, _ledger_pb2.ListTransitionsResponse]  # type: ignore[assignment]
     """The feed, without the rows that create orders."""
     Drain: _aio.UnaryUnaryMultiCallable[_ledger_pb2.DrainRequest, _ledger_pb2.DrainResponse]  # type: ignore[assignment]
     """Stores everything that has been published so far."""
     BeginEpoch: _aio.UnaryUnaryMultiCallable[_ledger_pb2.BeginEpochRequest, _ledger_pb2.BeginEpochResponse]  # type: ignore[assignment]
-    """Step 1 of the fence: takes a new epoch."""
+    """Takes a new epoch."""
+    Restore: _aio.UnaryUnaryMultiCallable[_ledger_pb2.RestoreRequest, _ledger_pb2.RestoreResponse]  # type: ignore[assignment]
+    """Stores the gate's orders that the ledger lacks, and their states where the gate's are newer."""
     SealEpoch: _aio.UnaryUnaryMultiCallable[_ledger_pb2.SealEpochRequest, _ledger_pb2.SealEpochResponse]  # type: ignore[assignment]
-    """Steps 3 and 4: drains, then refuses older epochs. Fails if a newer epoch has begun."""
+    """Drains, then refuses older epochs. Fails if a newer epoch has begun."""
     Snapshot: _aio.UnaryStreamMultiCallable[_ledger_pb2.SnapshotRequest, _ledger_pb2.SnapshotResponse]  # type: ignore[assignment]
     """One consistent view: first a message with the totals, then the orders, oldest first."""
+    Heartbeat: _aio.UnaryUnaryMultiCallable[_ledger_pb2.HeartbeatRequest, _ledger_pb2.HeartbeatResponse]  # type: ignore[assignment]
+    """A gateway says that it could pass on a payment now. Holds expire only up to the last heartbeat."""
 
 class LedgerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What inventory needs of the ledger. It takes the internal credential only."""
+    """What Seckill's other parts need of the ledger. It takes the internal credential only."""
 
     @_abc_1.abstractmethod
     def Define(
@@ -100,6 +120,30 @@ class LedgerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_ledger_pb2.GetTotalsResponse, _abc.Awaitable[_ledger_pb2.GetTotalsResponse]]: ...
 
     @_abc_1.abstractmethod
+    def ListTotals(
+        self,
+        request: _ledger_pb2.ListTotalsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.ListTotalsResponse, _abc.Awaitable[_ledger_pb2.ListTotalsResponse]]:
+        """The counters of up to 100 events."""
+
+    @_abc_1.abstractmethod
+    def Verify(
+        self,
+        request: _ledger_pb2.VerifyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.VerifyResponse, _abc.Awaitable[_ledger_pb2.VerifyResponse]]:
+        """Compares the ledger with what the gate knows. It either trusts the event's rows, or begins their recovery."""
+
+    @_abc_1.abstractmethod
+    def Finish(
+        self,
+        request: _ledger_pb2.FinishRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.FinishResponse, _abc.Awaitable[_ledger_pb2.FinishResponse]]:
+        """Marks an event finished, and stops watching it. It does nothing if the event has changed since the given head."""
+
+    @_abc_1.abstractmethod
     def ListTransitions(
         self,
         request: _ledger_pb2.ListTransitionsRequest,
@@ -121,7 +165,15 @@ class LedgerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _ledger_pb2.BeginEpochRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_ledger_pb2.BeginEpochResponse, _abc.Awaitable[_ledger_pb2.BeginEpochResponse]]:
-        """Step 1 of the fence: takes a new epoch."""
+        """Takes a new epoch."""
+
+    @_abc_1.abstractmethod
+    def Restore(
+        self,
+        request: _ledger_pb2.RestoreRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.RestoreResponse, _abc.Awaitable[_ledger_pb2.RestoreResponse]]:
+        """Stores the gate's orders that the ledger lacks, and their states where the gate's are newer."""
 
     @_abc_1.abstractmethod
     def SealEpoch(
@@ -129,7 +181,7 @@ class LedgerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _ledger_pb2.SealEpochRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_ledger_pb2.SealEpochResponse, _abc.Awaitable[_ledger_pb2.SealEpochResponse]]:
-        """Steps 3 and 4: drains, then refuses older epochs. Fails if a newer epoch has begun."""
+        """Drains, then refuses older epochs. Fails if a newer epoch has begun."""
 
     @_abc_1.abstractmethod
     def Snapshot(
@@ -138,5 +190,13 @@ class LedgerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_ledger_pb2.SnapshotResponse], _abc.AsyncIterator[_ledger_pb2.SnapshotResponse]]:
         """One consistent view: first a message with the totals, then the orders, oldest first."""
+
+    @_abc_1.abstractmethod
+    def Heartbeat(
+        self,
+        request: _ledger_pb2.HeartbeatRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.HeartbeatResponse, _abc.Awaitable[_ledger_pb2.HeartbeatResponse]]:
+        """A gateway says that it could pass on a payment now. Holds expire only up to the last heartbeat."""
 
 def add_LedgerServiceServicer_to_server(servicer: LedgerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -30,9 +30,9 @@ class _LifecycleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Lifecycle.V
     LIFECYCLE_CLOSING: _Lifecycle.ValueType  # 2
     """The resource is gone and the sale is closed, but orders may still be queued."""
     LIFECYCLE_RETIRED: _Lifecycle.ValueType  # 3
-    """Closed, and every order is in the ledger."""
+    """Closed, and every order is in the ledger. Its Redis keys are removed."""
     LIFECYCLE_PURGED: _Lifecycle.ValueType  # 4
-    """Retired, and its topics and Redis keys are gone."""
+    """Retired, and no longer listed. Repeats of its purchases get "not found"."""
 
 class Lifecycle(_Lifecycle, metaclass=_LifecycleEnumTypeWrapper): ...
 
@@ -41,10 +41,27 @@ LIFECYCLE_ACTIVE: Lifecycle.ValueType  # 1
 LIFECYCLE_CLOSING: Lifecycle.ValueType  # 2
 """The resource is gone and the sale is closed, but orders may still be queued."""
 LIFECYCLE_RETIRED: Lifecycle.ValueType  # 3
-"""Closed, and every order is in the ledger."""
+"""Closed, and every order is in the ledger. Its Redis keys are removed."""
 LIFECYCLE_PURGED: Lifecycle.ValueType  # 4
-"""Retired, and its topics and Redis keys are gone."""
+"""Retired, and no longer listed. Repeats of its purchases get "not found"."""
 Global___Lifecycle: _TypeAlias = Lifecycle  # noqa: Y015
+
+class _LostStore:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _LostStoreEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LostStore.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    LOST_STORE_UNSPECIFIED: _LostStore.ValueType  # 0
+    LOST_STORE_DATABASE: _LostStore.ValueType  # 1
+    LOST_STORE_BROKER: _LostStore.ValueType  # 2
+
+class LostStore(_LostStore, metaclass=_LostStoreEnumTypeWrapper): ...
+
+LOST_STORE_UNSPECIFIED: LostStore.ValueType  # 0
+LOST_STORE_DATABASE: LostStore.ValueType  # 1
+LOST_STORE_BROKER: LostStore.ValueType  # 2
+Global___LostStore: _TypeAlias = LostStore  # noqa: Y015
 
 class _OrderState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -221,6 +238,50 @@ class Event(_message.Message):
 Global___Event: _TypeAlias = Event  # noqa: Y015
 
 @_typing.final
+class Recovery(_message.Message):
+    """The latest time that the ledger lacked something, and got it back from the gate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    BEGAN_MS_FIELD_NUMBER: _builtins.int
+    FINISHED_MS_FIELD_NUMBER: _builtins.int
+    ORDERS_FIELD_NUMBER: _builtins.int
+    INCOMPLETE_FIELD_NUMBER: _builtins.int
+    HOLDS_KEPT_UNTIL_CONFIRMED_MS_FIELD_NUMBER: _builtins.int
+    VERSION_FLOOR_FIELD_NUMBER: _builtins.int
+    store: Global___LostStore.ValueType
+    began_ms: _builtins.int
+    finished_ms: _builtins.int
+    """Zero while it is under way."""
+    orders: _builtins.int
+    """The orders that came back, or whose state did."""
+    incomplete: _builtins.bool
+    """Redis had lost data too, so orders may be missing. The emergency stop was set."""
+    holds_kept_until_confirmed_ms: _builtins.int
+    """Orders accepted up to this time do not expire. Zero once the shop has confirmed its payments."""
+    version_floor: _builtins.int
+    """Every later change gives an order a version above this, and so above any version that was lost."""
+    def __init__(
+        self,
+        *,
+        store: Global___LostStore.ValueType = ...,
+        began_ms: _builtins.int = ...,
+        finished_ms: _builtins.int = ...,
+        orders: _builtins.int = ...,
+        incomplete: _builtins.bool = ...,
+        holds_kept_until_confirmed_ms: _builtins.int = ...,
+        version_floor: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["began_ms", b"began_ms", "finished_ms", b"finished_ms", "holds_kept_until_confirmed_ms", b"holds_kept_until_confirmed_ms", "incomplete", b"incomplete", "orders", b"orders", "store", b"store", "version_floor", b"version_floor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Recovery: _TypeAlias = Recovery  # noqa: Y015
+
+@_typing.final
 class Definition(_message.Message):
     """An event as the ledger holds it."""
 
@@ -230,6 +291,7 @@ class Definition(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     HALTED_FIELD_NUMBER: _builtins.int
     LIFECYCLE_FIELD_NUMBER: _builtins.int
+    RECOVERY_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """Rises with every change to this message, across deletion and re-creation."""
     halted: _builtins.bool
@@ -237,6 +299,10 @@ class Definition(_message.Message):
     lifecycle: Global___Lifecycle.ValueType
     @_builtins.property
     def event(self) -> Global___Event: ...
+    @_builtins.property
+    def recovery(self) -> Global___Recovery:
+        """Unset if there has been none."""
+
     def __init__(
         self,
         *,
@@ -244,10 +310,11 @@ class Definition(_message.Message):
         revision: _builtins.int = ...,
         halted: _builtins.bool = ...,
         lifecycle: Global___Lifecycle.ValueType = ...,
+        recovery: Global___Recovery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "recovery", b"recovery"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "halted", b"halted", "lifecycle", b"lifecycle", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "halted", b"halted", "lifecycle", b"lifecycle", "recovery", b"recovery", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -272,6 +339,7 @@ class Order(_message.Message):
     PAYMENT_REFERENCE_FIELD_NUMBER: _builtins.int
     FLAGS_FIELD_NUMBER: _builtins.int
     RELEASED_FIELD_NUMBER: _builtins.int
+    RECOVERED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     event: _builtins.str
     buyer: _builtins.str
@@ -279,7 +347,7 @@ class Order(_message.Message):
     quantity: _builtins.int
     state: Global___OrderState.ValueType
     version: _builtins.int
-    """0 while queued, 1 when stored, and one more with each change."""
+    """0 while queued, 1 when stored, and higher with each change."""
     accepted_ms: _builtins.int
     expires_ms: _builtins.int
     """The end of the payment hold; zero if there is none."""
@@ -288,6 +356,8 @@ class Order(_message.Message):
     payment_reference: _builtins.str
     released: _builtins.bool
     """Its units went back to the sale."""
+    recovered: _builtins.bool
+    """The order, or its state, came back from the gate after a store lost it."""
     @_builtins.property
     def price(self) -> Global___Money:
         """Of one unit, as it was at acceptance."""
@@ -314,10 +384,11 @@ class Order(_message.Message):
         payment_reference: _builtins.str = ...,
         flags: _abc.Iterable[_builtins.str] | None = ...,
         released: _builtins.bool = ...,
+        recovered: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["price", b"price"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_ms", b"accepted_ms", "buyer", b"buyer", "event", b"event", "expires_ms", b"expires_ms", "flags", b"flags", "id", b"id", "payment_reference", b"payment_reference", "price", b"price", "quantity", b"quantity", "released", b"released", "sku", b"sku", "state", b"state", "trace_id", b"trace_id", "updated_ms", b"updated_ms", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_ms", b"accepted_ms", "buyer", b"buyer", "event", b"event", "expires_ms", b"expires_ms", "flags", b"flags", "id", b"id", "payment_reference", b"payment_reference", "price", b"price", "quantity", b"quantity", "recovered", b"recovered", "released", b"released", "sku", b"sku", "state", b"state", "trace_id", b"trace_id", "updated_ms", b"updated_ms", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -335,9 +406,9 @@ class Change(_message.Message):
     TRACE_ID_FIELD_NUMBER: _builtins.int
     SPAN_ID_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
-    """Numbered from 1 in commit order, with no gaps."""
+    """Numbered from 1 in commit order. Only a recovery of the database leaves a gap."""
     kind: _builtins.str
-    """The new state's name, or "flagged", "restocked" or "redriven" where the state stayed."""
+    """The new state's name, or "flagged", "restocked" or "redriven" where the state stayed; or "recovered"."""
     trace_id: _builtins.str
     """Of the request that caused the change. The span id is set only if that trace was sampled."""
     span_id: _builtins.str

@@ -82,6 +82,7 @@ def in_inventory():
     from seckill.inventory.gate.client import Gate, GateClosed
     from seckill.inventory.ledger import Ledger
     from seckill.inventory.purchase.outbox import Outbox
+    from seckill.inventory.recovery.fence import Fence
 
     around(Gate, "decide", after="decided", when=lambda decision: decision.grant.winners)
     around(Gate, "settle", before="published", after="settled")
@@ -89,6 +90,15 @@ def in_inventory():
     around(Gate, "stamp", before="epoch-begun", after="stamped")
     around(Ledger, "seal_epoch", after="sealed")
     around(Gate, "open", before="loaded")
+    around(Gate, "clear", after="cleared")
+    around(Ledger, "verify", after="verified", when=lambda head: head.recovering)
+    around(Ledger, "restore", after="restored")
+    around(Ledger, "drain", after="drained")
+
+    async def copy_nothing(*_, **__):
+        pass
+
+    removable(Fence, "recover", "recovery", copy_nothing)
 
     async def forget_winners(_, outbox, event, epoch, batch, **__):
         await outbox._gate.settle(event, epoch, batch)
@@ -104,6 +114,7 @@ def in_inventory():
 def in_ledger(role):
     from collections import Counter
 
+    from seckill.order.api import ledger_service
     from seckill.order.api import order_service as service
     from seckill.order.intake import handler as intake
     from seckill.order.intake import store
@@ -119,6 +130,7 @@ def in_ledger(role):
     else:
         around(service, "apply_commands", after="changed")
         around(service.OrderService, "_apply", after="change-committed")
+        around(ledger_service, "restore", after="restoring")
         around(holds, "_expire", after="expired", when=bool)
 
 

@@ -20,7 +20,8 @@ from sqlalchemy import func, select
 from seckill.migrations.main import upgrade
 from seckill.order import webhooks
 from seckill.order.intake.store import store
-from seckill.order.ledger.events import define, find_event, now_ms
+from seckill.order.ledger.definitions import define
+from seckill.order.ledger.events import find_event, now_ms
 from seckill.order.ledger.records import QueuedOrder
 from seckill.order.payments.transitions import Command, Payment, apply_commands
 from seckill.order.webhooks import leader, outbox, sender, tables

@@ -8,7 +8,7 @@ import pytest
 from redis.exceptions import ResponseError
 
 from seckill.runtime.settings import Settings
-from seckill.runtime.stores.redis import MAX_CONNECTIONS, connect_redis, eviction_problem, forget_primary, redis_errors
+from seckill.runtime.stores.redis import MAX_CONNECTIONS, connect_redis, forget_primary, memory_risks, redis_errors
 from seckill.sale.refusals import Unavailable
 from tests.support.documented_grants import redis_acl
 from tests.support.topologies import (
@@ -95,7 +95,7 @@ async def test_scripts_streams_and_channels_work_under_the_documented_acl(secure
         async with subscribed(redis, f"{prefix}:news") as subscription:
             await redis.publish(f"{prefix}:news", "hello")
             assert (await eventually_async(lambda: subscription.get_message(timeout=1)))["data"] == b"hello"
-        assert await eviction_problem(redis) == ""
+        assert await memory_risks(redis) == (0, "")
         await forget_primary(redis)
         assert await script(keys, ["z"]) == 3
         with pytest.raises(Unavailable, match="Redis denied a permission to the user in SECKILL_REDIS_URL"):
@@ -136,7 +136,7 @@ async def test_only_a_policy_that_can_evict_lasting_keys_is_a_problem(secured):
             ("1gb", "volatile-lru", False),
         ]:
             node.config_set("maxmemory", limit, "maxmemory-policy", policy)
-            assert (policy in await eviction_problem(redis)) == is_problem
+            assert (policy in (await memory_risks(redis))[1]) == is_problem
 
 
 def test_a_server_that_quotes_the_login_does_not_leak_it():

@@ -22,7 +22,8 @@ def find_unread(admin: KafkaAdminClient, topic: Topic, handled: Offsets) -> dict
         for index, end in ends.items()
     }
     # What the group's members kept a drain from committing would otherwise stay in every other process's backlog.
-    commit(admin, topic, {index: start for index, start in starts.items() if start > max(committed.get(index, 0), 0)})
+    # And a position past the end must go back, or it would hide new records once the log has grown to it.
+    commit(admin, topic, {index: start for index, start in starts.items() if start != max(committed.get(index, 0), 0)})
     if starts != ends:
         earliest = _list_offsets(admin, topic, OffsetSpec.EARLIEST)
         starts = {index: max(start, earliest[index]) for index, start in starts.items()}

@@ -2,20 +2,24 @@
 
 from typing import Any
 
+from seckill.gateway.clients.orders import OrderLookup
 from seckill.runtime.concurrency.batching import Batcher
-from seckill.runtime.rpc.client import Downstream
+from seckill.runtime.rpc.client import Downstream, NoAnswer
 from seckill.runtime.rpc.wire import refusal_of
 from seckill.runtime.telemetry.traces import current_ids
 from seckill.sale.limits import MAX_CHANGES_PER_CALL
 from seckill.sale.orders import ChangeRequest
-from seckill.sale.refusals import Code
+from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import order_pb2 as pb
+from seckill.v1.ledger_pb2 import HeartbeatRequest
+from seckill.v1.ledger_pb2_grpc import LedgerServiceStub
 from seckill.v1.order_pb2_grpc import OrderServiceStub
 
 
 class OrderChanges:
-    def __init__(self, order: Downstream) -> None:
+    def __init__(self, order: Downstream, lookup: OrderLookup) -> None:
         self._order, self._ledger = order, OrderServiceStub(order.channel)
+        self._lookup, self._heartbeat, self._interrupted = lookup, LedgerServiceStub(order.channel).Heartbeat, True
         self._batches: Batcher[str, pb.OrderCommand, pb.CommandOutcome] = Batcher(
             self._send, max_batch=MAX_CHANGES_PER_CALL
         )
@@ -25,7 +29,30 @@ class OrderChanges:
             pb.RefundOrderRequest: ("refund", self._ledger.RefundOrder),
         }
 
+    async def send_heartbeat(self) -> None:
+        """Holds expire only while heartbeats arrive, and after an interruption only once the shop could retry."""
+        interrupted, self._interrupted = self._interrupted, False
+        try:
+            await self._order.call(self._heartbeat, HeartbeatRequest(interrupted=interrupted))
+        except Unavailable:
+            self._interrupted = True
+            raise
+
     async def send(self, command: ChangeRequest) -> pb.CommandOutcome:
+        try:
+            return await self._batched_or_alone(command)
+        except NoAnswer:
+            self._interrupted = True
+            raise
+        except Refusal as refusal:
+            try:
+                await self._lookup.rule_out_loss(refusal, command.event, command.id)
+            except Unavailable:
+                self._interrupted = True
+                raise
+            raise
+
+    async def _batched_or_alone(self, command: ChangeRequest) -> pb.CommandOutcome:
         """A command goes alone if it is traced, or if its order may be queued: the wait for that holds up no other."""
         (kind, alone), (trace_id, is_traced) = self._kinds[type(command)], current_ids()
         if not is_traced:

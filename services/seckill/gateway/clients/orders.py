@@ -12,7 +12,7 @@ from seckill.runtime.rpc.client import Downstream
 from seckill.sale.ids import belongs_to, is_order_id
 from seckill.sale.limits import MAX_BUYERS_PER_LOOKUP
 from seckill.sale.orders import DEFAULT_PAGE
-from seckill.sale.refusals import Code, Refusal
+from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.inventory_pb2 import BuyersOrders, FindBuyersOrdersRequest, FindOrdersRequest
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill.v1.order_pb2 import ListOrdersRequest, ListOrdersResponse, LookUpOrdersRequest
@@ -67,6 +67,13 @@ class OrderLookup:
             return {}
         return {order.id: order for order in found if isinstance(order, Order)}
 
+    async def rule_out_loss(self, refusal: Refusal, event: str, order_id: str) -> None:
+        """Raises Unavailable if the ledger's "not found" may only mean that the broker has lost the order."""
+        if refusal.code == Code.NOT_FOUND and is_order_id(order_id):
+            request = FindOrdersRequest(event=event, ids=[order_id], missing_from_ledger=True)
+            if (found := await self._ask_gate(self._gate.FindOrders, request)) and found.orders:
+                raise Unavailable("The broker has lost this order, and it is being recovered from Redis.")
+
     async def _stored_of(self, event: str, orders: list[Order]) -> list[Order | None]:
         return await asyncio.gather(*(self._stored.submit(event, order.id) for order in orders))
 
@@ -83,7 +90,7 @@ class OrderLookup:
         return list(found.buyers) if found else [BuyersOrders()] * len(buyers)
 
     async def _ask_gate(self, method: Any, request: object) -> Any:
-        """None if there is no gate. A purged event has all its orders in the ledger."""
+        """None if there is no gate. A finished event has all its orders in the ledger."""
         try:
             return await self._inventory.call(method, request, timeout_s=DEADLINE_S)
         except Refusal as refusal:

@@ -10,7 +10,7 @@ from seckill.gateway.clients.events import EventView, event_view
 from seckill.gateway.http.openapi import Answer, Operation
 from seckill.gateway.http.requests import Request
 from seckill.gateway.http.responses import Response, json_response
-from seckill.sale.views import doc
+from seckill.sale.views import RecoveryView, doc, recovery_view
 from seckill.v1 import inventory_pb2 as messages
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill.v1.sale_pb2 import Lifecycle
@@ -31,6 +31,7 @@ class SaleView(EventView):
     dead_letters: int
     problem: Annotated[str | None, doc("Why figures are missing or purchases are failing.")]
     warning: Annotated[str | None, doc("A risk that does not stop the sale.")]
+    recovery: RecoveryView | None
 
 
 class SaleListView(msgspec.Struct):
@@ -62,6 +63,7 @@ class AuditView(msgspec.Struct):
 SALE = Answer("The event.", SaleView)
 SALES = Answer("The events.", SaleListView)
 AUDIT = Answer("Whether it balances or not.", AuditView)
+_CONFIRM = "Confirm that you have reported your payments again, so that holds may expire"
 
 
 def mount(gateway: Gateway) -> None:
@@ -85,6 +87,11 @@ def mount(gateway: Gateway) -> None:
     route(Operation("POST", f"{EVENT}/pause", "pause", "Set the emergency stop", SALE))(partial(halt, True))
     route(Operation("POST", f"{EVENT}/resume", "resume", "Lift the emergency stop", SALE))(partial(halt, False))
 
+    @route(Operation("POST", f"{EVENT}/recovery/confirm", "confirmRecovery", _CONFIRM, SALE))
+    async def confirm(request: Request) -> Response:
+        message = messages.ConfirmRecoveryRequest(**request.params)
+        return json_response(_sale_view((await call(gate.ConfirmRecovery, message, timeout_s=HALT_DEADLINE_S)).sale))
+
     @route(Operation("GET", f"{EVENT}/audit", "audit", "Compare the gate with the ledger", AUDIT, query=AuditQuery))
     async def audit(request: Request) -> Response:
         message = messages.AuditRequest(event=request.params["event"], thorough=request.query(AuditQuery).thorough)
@@ -107,4 +114,5 @@ def _sale_view(sale: messages.Sale) -> SaleView:
         dead_letters=sale.dead_letters,
         problem=sale.problem or None,
         warning=sale.warning or None,
+        recovery=recovery_view(sale.definition.recovery) if sale.definition.HasField("recovery") else None,
     )

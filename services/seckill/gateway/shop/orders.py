@@ -91,7 +91,11 @@ def mount(gateway: Gateway) -> None:
 
     @route(Operation("GET", ONE, "getOrder", "One order. A queued one is stored first.", ORDER))
     async def show(request: Request) -> Response:
-        return _order(await call(ledger.GetOrder, messages.GetOrderRequest(**request.params)))
+        try:
+            return _order(await call(ledger.GetOrder, messages.GetOrderRequest(**request.params)))
+        except Refusal as refusal:
+            await gateway.orders.rule_out_loss(refusal, request.params["event"], request.params["id"])
+            raise
 
     @route(Operation("POST", f"{ONE}/pay", "pay", "Record a payment", ORDER, [409], body=PaymentBody, description=_PAY))
     async def pay(request: Request) -> Response:

@@ -1,17 +1,20 @@
 """The gate: one event's keys in Redis, reached only through the scripts in lua/."""
 
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import lru_cache
-from importlib.resources import files
-from typing import Any
+from typing import Any, cast
 
 from redis.asyncio import Redis, RedisCluster
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import ResponseError
 
+from seckill.inventory.gate.scripts import script_sources
 from seckill.inventory.gate.shapes import (
     AttemptDetails,
     Batch,
     Decision,
+    GateCopy,
     GateStatus,
     GateView,
     ItemCounts,
@@ -19,48 +22,27 @@ from seckill.inventory.gate.shapes import (
     decode,
     encode,
     order_of,
+    packed_changes,
+    whole_order,
 )
 from seckill.runtime.concurrency.breaker import Breaker
 from seckill.runtime.stores.redis import redis_errors
-from seckill.sale.ids import BUYER_HASH_LENGTH, KEY_HASH_LENGTH
-from seckill.sale.limits import MAX_LEASED_ORDERS
 from seckill.sale.orders import price_text
 from seckill.sale.refusals import Unavailable
-from seckill.v1.inventory_pb2 import BuyersOrders, Outcome
-from seckill.v1.ledger_pb2 import ListTransitionsResponse, SnapshotResponse, Totals
-from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Definition, Order, OrderState, TokenBucket
+from seckill.v1.inventory_pb2 import BuyersOrders
+from seckill.v1.ledger_pb2 import Head, ListTransitionsResponse, SnapshotResponse, Totals
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Definition, Order, TokenBucket
 
 # Lua can pass about 8,000 values to one command, and a batch writes two for each attempt.
 MAX_BATCH = 2000
-LEASE_MS = 500
-STALE_MS = 1000
-MAX_OUTBOX_BATCHES = 256
 CLUSTER_BREAKERS = 32
 
 _KEYS = ("state", "definition", "items", "orders", "buyers", "outbox", "key-log", "buckets", "old-buckets")
-_CONSTANTS = {
-    "LEASE_MS": LEASE_MS,
-    "STALE_MS": STALE_MS,
-    "MAX_OUTBOX_BATCHES": MAX_OUTBOX_BATCHES,
-    "MAX_LEASED_ORDERS": MAX_LEASED_ORDERS,
-    "BUYER_HASH_LENGTH": BUYER_HASH_LENGTH,
-    "KEY_HASH_LENGTH": KEY_HASH_LENGTH,
-    **{name.removeprefix("OUTCOME_"): number for name, number in Outcome.items() if number},
-    **{name.removeprefix("ORDER_STATE_"): number for name, number in OrderState.items() if number},
-}
+_ADD_TO_INDEX = "#!lua flags=allow-oom\nreturn redis.call('HSET', KEYS[1], ARGV[1], '')"
 
 
 class GateClosed(Unavailable):
     """The event's keys cannot be trusted, or a fence is under way."""
-
-
-def _sources() -> dict[str, str]:
-    sources = {
-        path.name.removesuffix(".lua"): path.read_text() for path in files(__package__).joinpath("lua").iterdir()
-    }
-    constants = f"local {', '.join(_CONSTANTS)} = {', '.join(map(str, _CONSTANTS.values()))}\n"
-    common = sources.pop("common")
-    return {name: constants + common + source for name, source in sources.items()}
 
 
 def _bucket(bucket: TokenBucket) -> dict[str, float] | bool:
@@ -95,7 +77,8 @@ class Gate:
         # In a cluster, a dead shard must not close the events of the others.
         ranges = CLUSTER_BREAKERS if isinstance(redis, RedisCluster) else 0
         self._breakers = [Breaker(f"redis/{n}") for n in range(ranges)] or [Breaker("redis")]
-        self._scripts = {name: redis.register_script(source) for name, source in _sources().items()}
+        self._scripts = {name: redis.register_script(source) for name, source in script_sources().items()}
+        self._index = f"{prefix}:gates"
         self._places = lru_cache(maxsize=1024)(self._place)
 
     def key(self, event: str, name: str) -> str:
@@ -130,15 +113,14 @@ class Gate:
     async def key_log(self, event: str, epoch: int, start: int, end: int) -> str:
         return str(await self._run("key_log", event, epoch, start, end), "ascii") if end > start else ""
 
-    async def status(self, event: str) -> GateStatus:
-        return decode((await self._run("read", event, 0))[0], type=GateStatus)
+    async def status(self, event: str, head: Head | None = None) -> GateStatus:
+        """With a head, the gate also notes how far the ledger has come."""
+        marks = (head.sequence, head.orders) if head else (0, 0)
+        return decode((await self._run("read", event, 0, *marks))[0], type=GateStatus)
 
     async def view(self, event: str) -> GateView:
-        status, definition, items = await self._run("read", event, 1)
-        counts = {
-            sku.decode(): decode(item, type=ItemCounts) for sku, item in zip(items[::2], items[1::2], strict=True)
-        }
-        return GateView(decode(status, type=GateStatus), Definition.FromString(definition), counts)
+        status, definition, items = await self._run("read", event, 1, 0, 0)
+        return GateView(decode(status, type=GateStatus), Definition.FromString(definition), _counts(items))
 
     async def find(self, event: str, ids: list[str], buyer_hashes: list[str]) -> tuple[list[Order], list[BuyersOrders]]:
         def orders_of(found: list[Any]) -> list[Order]:
@@ -147,19 +129,51 @@ class Gate:
         by_id, by_buyer = decode(await self._run("find", event, encode(ids), encode(buyer_hashes)))
         return orders_of(by_id), [BuyersOrders(orders=orders_of(found), complete=whole) for found, whole in by_buyer]
 
-    async def define(self, event: str, definition: Definition) -> None:
-        await self._run("define", event, *_terms(definition))
+    async def define(self, event: str, definition: Definition, *, stop_is_stored: int = 0) -> None:
+        await self._run("define", event, *_terms(definition), stop_is_stored)
+
+    async def stop(self, event: str) -> bool:
+        return bool(await self._run("stop", event))
 
     async def follow(self, event: str, epoch: int, after: int, page: ListTransitionsResponse) -> int:
-        transitions = [(t.sequence, t.order_id, t.state, t.releases) for t in page.transitions]
+        transitions = [
+            (t.sequence, t.order_id, t.state, t.releases, packed_changes(t.changes)) for t in page.transitions
+        ]
         return int(await self._run("follow", event, epoch, after, encode(transitions)))
 
-    async def stamp(self, event: str, epoch: int) -> int:
-        return int(await self._run("stamp", event, epoch))
+    async def inspect(self, event: str) -> GateCopy:
+        if not (found := await self._run("inspect", event)):
+            return GateCopy()
+        copy = decode(found[0], type=GateCopy)
+        copy.definition, copy.items = found[1] or b"", _counts(found[2])
+        return copy
+
+    async def stamp(self, event: str, epoch: int) -> bool:
+        return bool(await self._run("stamp", event, epoch))
+
+    async def export(self, event: str, epoch: int, *, only_changed: bool) -> AsyncIterator[list[Order]]:
+        cursor = None
+        while cursor != b"0":
+            cursor, page = await self._run("export", event, epoch, cursor or 0, int(only_changed))
+            if orders := {id: whole_order(event, id, buyer, entry) for id, buyer, entry in decode(page)}:
+                yield list(orders.values())
+
+    async def clear(self, event: str, epoch: int) -> None:
+        await self._run("clear", event, epoch)
 
     async def load(self, event: str, epoch: int, loaded: int, page: SnapshotResponse) -> int:
-        columns = (page.ids, page.skus, page.quantities, page.states, page.accepted_ms, page.expires_ms, page.prices)
-        return int(await self._run("load", event, epoch, loaded, encode([column[:] for column in columns])))
+        columns = (
+            page.ids,
+            page.buyers,
+            page.skus,
+            page.quantities,
+            page.states,
+            page.accepted_ms,
+            page.expires_ms,
+            page.prices,
+        )
+        changes = {place + 1: packed_changes(each) for place, each in page.changes.items()}
+        return int(await self._run("load", event, epoch, loaded, encode([*(column[:] for column in columns), changes])))
 
     async def open(self, event: str, epoch: int, totals: Totals) -> None:
         items = [
@@ -171,10 +185,23 @@ class Gate:
             }
             for item in totals.items
         ]
-        ledger = {"orders": totals.head.orders, "transition": totals.head.transition, "items": items}
+        head = totals.head
+        ledger = {"orders": head.orders, "transition": head.transition, "sequence": head.sequence, "items": items}
+        # In a cluster the index may be on a shard that is down, which must not close the events of the others.
+        with suppress(Unavailable), redis_errors():
+            await self.redis.eval(_ADD_TO_INDEX, 1, self._index, event)
         await self._run("open", event, epoch, encode(ledger), *_terms(totals.definition))
 
-    async def remove(self, event: str) -> None:
-        keys, breaker = self._places(event)
-        with breaker, redis_errors():
-            await self.redis.unlink(*keys)
+    async def remove(self, head: Head) -> None:
+        if await self._run("remove", head.event, head.epoch, head.revision):
+            with redis_errors():
+                await self.redis.hdel(self._index, head.event)
+
+    async def events(self) -> set[str]:
+        """Those that may have a gate, also if the ledger has lost them."""
+        with redis_errors():
+            return {cast(bytes, name).decode() for name in await self.redis.hkeys(self._index)}
+
+
+def _counts(items: list[bytes]) -> dict[str, ItemCounts]:
+    return {sku.decode(): decode(item, type=ItemCounts) for sku, item in zip(items[::2], items[1::2], strict=True)}

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from seckill.sale.orders import price_of
+from seckill.v1.ledger_pb2 import OrderChanges
 from seckill.v1.sale_pb2 import Definition, Order
 
 
@@ -21,7 +22,7 @@ class Batch(Struct):
 
 
 class AttemptDetails(Struct):
-    """The rest of a batch, which the script keeps in the outbox without reading it."""
+    """The rest of a batch, which the script needs only for winners."""
 
     buyers: list[str]
     trace_ids: list[str]
@@ -55,6 +56,7 @@ class Decision(Struct):
     leased: list[str]
     lease_ms: int
     orders: int
+    full: bool = False
 
 
 class GateStatus(Struct):
@@ -66,7 +68,21 @@ class GateStatus(Struct):
     stale: list[int]
     replicated: bool
     now_ms: int
-    selling: bool
+    started: bool
+    over: bool
+    full: bool
+    """Redis has reached its memory limit."""
+    sequence: int = 0
+    stored: int = 0
+    """With `sequence`: the furthest that the ledger has been seen."""
+    stopped: int = 0
+    """Names an emergency stop that the ledger may not have."""
+    has_buyers: bool = False
+    """A gate of release 0.1.0 lacks them, and so is no copy of the orders."""
+
+    @property
+    def selling(self) -> bool:
+        return self.started and not self.over
 
 
 class ItemCounts(Struct):
@@ -77,6 +93,28 @@ class ItemCounts(Struct):
     granted: int = 0
     released: int = 0
     final: int = 0
+    top_stock: int = 0
+    top_limit: int = 0
+
+
+class GateCopy(Struct):
+    """A gate as the second copy of an event's orders."""
+
+    stamped_epoch: int = 0
+    epoch: int = 0
+    """In which it sold. Zero if it has no orders to offer."""
+    intact: bool = False
+    """When it was stamped, Redis had lost nothing of it."""
+    revision: int = 0
+    transition: int = 0
+    sequence: int = 0
+    stored: int = 0
+    orders: int = 0
+    stopped: int = 0
+    top_limit: int = 0
+    most_held: int = 0
+    definition: bytes = b""
+    items: dict[str, ItemCounts] = msgspec.field(default_factory=dict)
 
 
 class GateView(Struct):
@@ -98,6 +136,19 @@ def order_of(event: str, id: str, entry: list[Any]) -> Order:
         expires_ms=expires_ms,
         updated_ms=accepted_ms,
     )
+
+
+def whole_order(event: str, id: str, buyer: str, entry: list[Any]) -> Order:
+    order = order_of(event, id, entry)
+    order.buyer = buyer
+    if changes := entry[8:]:
+        order.version, order.released, order.payment_reference, flags = changes[0]
+        order.flags[:] = flags.split()
+    return order
+
+
+def packed_changes(changes: OrderChanges) -> tuple[int, bool, str, str]:
+    return changes.version, changes.released, changes.payment_reference, changes.flags
 
 
 encode = msgspec.msgpack.encode

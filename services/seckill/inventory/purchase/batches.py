@@ -12,11 +12,13 @@ from seckill.inventory.gate.shapes import AttemptDetails, Batch, Decision, Winne
 from seckill.inventory.purchase.outbox import Outbox
 from seckill.inventory.purchase.spans import SampledPurchase
 from seckill.runtime.concurrency.batching import Batcher
+from seckill.runtime.stores.redis import REDIS_IS_FULL
 from seckill.runtime.telemetry.traces import budget, new_trace_id
 from seckill.sale import ids
 from seckill.sale.orders import price_of
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1 import inventory_pb2 as pb
+from seckill.v1.sale_pb2 import Order
 
 BATCH_SIZE = Histogram(
     "seckill_batch_attempts", "Attempts decided by one script call.", buckets=(1, 4, 16, 64, 256, 1024)
@@ -50,10 +52,13 @@ class _Part:
         return [place for place in everything if place not in self.faults] if self.faults else everything
 
 
+WithoutGate = Callable[[str, Batch], Awaitable[tuple[list[int], list[tuple[int, Any]]]]]
+"""Decides a batch whose gate is closed, giving outcomes and notes, or raises Unavailable."""
+
+
 class PurchaseBatcher:
-    def __init__(self, gate: Gate, outbox: Outbox, on_closed: Callable[[str], Awaitable[bool]]) -> None:
-        """`on_closed` hears of an event whose gate is closed, and says whether there may be such an event."""
-        self._gate, self._outbox, self._on_closed = gate, outbox, on_closed
+    def __init__(self, gate: Gate, outbox: Outbox, without_gate: WithoutGate) -> None:
+        self._gate, self._outbox, self._without_gate = gate, outbox, without_gate
         self._requests: Batcher[str, pb.PurchaseRequest, pb.PurchaseResponse] = Batcher(self._serve, max_waiting=4000)
 
     async def purchase(self, request: pb.PurchaseRequest) -> pb.PurchaseResponse:
@@ -88,10 +93,13 @@ class PurchaseBatcher:
             return [_response(part, batch, [], []) for part in parts]
         BATCH_SIZE.observe(len(batch.ids))
         try:
-            decision = await self._gate.decide(event, batch, details)
+            try:
+                decision = await self._gate.decide(event, batch, details)
+            except GateClosed:
+                outcomes, repeats = await self._without_gate(event, batch)
+                return [_response(part, batch, outcomes, repeats) for part in parts]
         except Unavailable as error:
-            unknown = isinstance(error, GateClosed) and not await self._on_closed(event)
-            outcomes = [pb.OUTCOME_NOT_FOUND if unknown else pb.OUTCOME_UNAVAILABLE] * len(batch.ids)
+            outcomes = [pb.OUTCOME_UNAVAILABLE] * len(batch.ids)
             return [_response(part, batch, outcomes, [], problem=error.detail) for part in parts]
 
         winners, decided_ns = decision.grant.winners, time.time_ns()
@@ -101,7 +109,7 @@ class PurchaseBatcher:
             purchase.record(event, batch.ids[i], len(batch.ids), (began_ns, decided_ns, time.time_ns()), failure)
 
         notes = [*decision.notes, *sampled.items()]
-        problem = failure or problem
+        problem = failure or problem or (REDIS_IS_FULL if decision.full else "")
         if pb.OUTCOME_UNAVAILABLE in decision.outcomes:
             self._outbox.recover(event)  # a replica that has never reached the ledger has no reconciler to do it
             problem = problem or "Earlier winners have not reached the broker yet."
@@ -130,8 +138,6 @@ class PurchaseBatcher:
             for earlier in {number for _, number in decision.awaited} - {grant.batch}:
                 await self._outbox.relay(event, grant.epoch, earlier, replicated=replicated)
         except Refusal as error:
-            if isinstance(error, GateClosed):
-                await self._on_closed(event)
             unsure = [i for i, outcome in enumerate(decision.outcomes) if outcome == pb.OUTCOME_SOLD_OUT]
             for i in (*grant.winners, *unsure, *(i for i, _ in decision.awaited)):
                 decision.outcomes[i] = pb.OUTCOME_UNAVAILABLE
@@ -190,7 +196,7 @@ def _response(
         if isinstance(note, SampledPurchase):
             add_detail(index=place, caller_span_id=note.caller_id)
         elif outcome == pb.OUTCOME_REPEATED:
-            order = order_of(part.request.event, batch.ids[i], note)
+            order = note if isinstance(note, Order) else order_of(part.request.event, batch.ids[i], note)
             order.buyer = part.request.attempts[place].buyer
             add_detail(index=place, order=order)
         elif outcome == pb.OUTCOME_LIMIT_REACHED:

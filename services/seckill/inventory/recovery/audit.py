@@ -23,7 +23,7 @@ async def audit(gate: Gate, ledger: Ledger, event: str, *, recount: bool, ask_br
 
 
 def audit_without_gate(totals: Totals) -> AuditResponse:
-    """For a purged event, which has only its rows."""
+    """For a finished event, which has only its rows."""
     stocks = {item.sku: item.stock for item in totals.definition.event.items}
     stored = {item.sku: item for item in totals.items}
     report = AuditResponse(event=totals.head.event, balanced=True)

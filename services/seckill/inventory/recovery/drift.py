@@ -26,21 +26,23 @@ class DriftCheck:
         self.epoch, self.cause = 0, ""
         """Of the last drift."""
 
-    def start_if_due(self, epoch: int, *, busy: bool, stalled: bool) -> None:
+    def start_if_due(self, epoch: int, *, busy: bool, ask_broker: bool) -> None:
         due = self._started_at + self._interval_s * (1 if busy else QUIET_CHECKS_APART)
         if time.monotonic() >= due and (not self._check or self._check.done()):
             self._started_at = time.monotonic()
-            self._check = asyncio.create_task(self._audit(epoch, stalled))
+            self._check = asyncio.create_task(self._audit(epoch, ask_broker))
 
     def stop(self) -> None:
         if self._check:
             self._check.cancel()
 
-    async def _audit(self, epoch: int, stalled: bool) -> None:
+    async def _audit(self, epoch: int, ask_broker: bool) -> None:
         with suppress(Refusal):
-            # The broker is asked only about a backlog that has stopped moving.
-            report = await audit(self._gate, self._ledger, self._event, recount=False, ask_broker=stalled)
+            report = await audit(self._gate, self._ledger, self._event, recount=False, ask_broker=ask_broker)
             if not report.balanced:
-                DRIFTS.labels(self._event).inc()
-                self.epoch, self.cause = epoch, f"It had drifted: {' '.join(report.problems[:3])}"
-                self._on_drift()
+                self.found(epoch, f"It had drifted: {' '.join(report.problems[:3])}")
+
+    def found(self, epoch: int, cause: str) -> None:
+        DRIFTS.labels(self._event).inc()
+        self.epoch, self.cause = epoch, cause
+        self._on_drift()

@@ -1,26 +1,28 @@
-"""Keeps one event's gate true to the ledger. Every replica runs one, and none depends on another, or on the operator.
+"""Keeps one event's gate and ledger true to each other. Every replica runs one, and none depends on another.
 
-A pass rebuilds a gate that cannot be trusted, puts edits and releases in force, relays winners who were left in the
-outbox, and has a backlog stored that nobody else is storing.
+A pass verifies a ledger that may have lost data, rebuilds a gate that cannot be trusted, puts edits and releases in
+force, relays winners who were left in the outbox, and has a backlog stored that nobody else is storing. When the sale
+is over and nothing changes any more, the reconciler marks it finished and ends.
 """
 
 import asyncio
 import logging
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 from seckill.inventory.gate.client import Gate, GateClosed
 from seckill.inventory.gate.shapes import GateStatus
 from seckill.inventory.ledger import Ledger
 from seckill.inventory.purchase.outbox import Outbox
-from seckill.inventory.recovery.backlog import STALL_S, BacklogWatch
+from seckill.inventory.recovery.backlog import BacklogWatch
 from seckill.inventory.recovery.drift import DriftCheck
 from seckill.inventory.recovery.fence import Fence, FenceBusy
+from seckill.inventory.recovery.verifier import Verifier
 from seckill.runtime.stores.redis import forget_primary
 from seckill.runtime.telemetry.failure_log import FailureLog
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.ledger_pb2 import Head
-from seckill.v1.sale_pb2 import LIFECYCLE_PURGED, LIFECYCLE_RETIRED
 
 log = logging.getLogger(__name__)
 
@@ -28,29 +30,46 @@ BUSY_INTERVAL_S = 0.5
 QUIET_INTERVAL_S = 3
 # Between passes, however often the reconciler is woken.
 MIN_INTERVAL_S = 0.05
+# A changed event stays watched for this long, so that every replica and the operator see the change.
+WATCHED_S = 5
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What all reconcilers share."""
+
+    gate: Gate
+    ledger: Ledger
+    verifier: Verifier
+    fence: Fence
+    outbox: Outbox
+
+
+def _position(head: Head) -> tuple[int, ...]:
+    return head.revision, head.epoch, head.transition, head.unverified, head.recovering, head.watched, head.archived
 
 
 class GateReconciler:
-    def __init__(self, head: Head, gate: Gate, ledger: Ledger, fence: Fence, outbox: Outbox, check_s: float) -> None:
+    def __init__(self, head: Head, parts: Parts, check_s: float) -> None:
         self.head = head
         """The newest that has been seen. It must have been read before the gate that it is compared with."""
         self.status: GateStatus | None = None
         self.closed_since: float | None = None
-        self._event, self._gate, self._ledger, self._fence, self._outbox = head.event, gate, ledger, fence, outbox
-        self._woken, self._wanted = asyncio.Event(), False
+        self.drift = DriftCheck(head.event, parts.gate, parts.ledger, check_s, self.wake)
+        self._event, self._gate, self._ledger = head.event, parts.gate, parts.ledger
+        self._verifier, self._fence, self._outbox = parts.verifier, parts.fence, parts.outbox
+        self._woken, self._changed_at = asyncio.Event(), time.monotonic()
         self._passes: list[asyncio.Future[None]] = []
-        self._backlog = BacklogWatch(head.event, ledger)
-        self._drift = DriftCheck(head.event, gate, ledger, check_s, self.wake)
+        self._backlog = BacklogWatch(head.event, parts.ledger)
         self._failures = FailureLog(log, f"Reconciling the gate of {head.event} failed")
 
     def observe(self, head: Head) -> None:
-        known, self.head = self.head, head
-        if (head.revision, head.epoch, head.transition) != (known.revision, known.epoch, known.transition):
+        if _position(head) != _position(self.head):
+            self._changed_at = time.monotonic()
             self._woken.set()
+        self.head = head
 
     def wake(self) -> None:
-        """Someone needs the gate, which is the only reason to rebuild that of a deleted event."""
-        self._wanted = True
         self._woken.set()
 
     async def next_pass(self) -> None:
@@ -64,6 +83,7 @@ class GateReconciler:
         return self._backlog.oldest_s(self.head.orders)
 
     async def run(self) -> None:
+        """Returns when the event needs no watching any more."""
         waiting: list[asyncio.Future[None]] = []
         try:
             while True:
@@ -71,20 +91,17 @@ class GateReconciler:
                 waiting, self._passes = self._passes, []
                 error = await self._try_pass()
                 _resolve(waiting, error)
+                is_gone = isinstance(error, Refusal) and error.code == Code.NOT_FOUND
+                if not self._woken.is_set() and (is_gone or not (error or self.head.watched)):
+                    return
                 await asyncio.sleep(MIN_INTERVAL_S)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), self._interval_s(error))
+                    busy = error or not self.status or self._is_busy(self.status) or self.status.over
+                    await asyncio.wait_for(self._woken.wait(), BUSY_INTERVAL_S if busy else QUIET_INTERVAL_S)
         finally:
             _resolve(waiting + self._passes, Unavailable(f"{self._event} is no longer reconciled by this replica."))
             self._backlog.stop()
-            self._drift.stop()
-
-    def _interval_s(self, error: Exception | None) -> float | None:
-        if error:
-            return BUSY_INTERVAL_S
-        if self.head.lifecycle >= LIFECYCLE_RETIRED or not self.status:
-            return None
-        return BUSY_INTERVAL_S if self._is_busy(self.status) else QUIET_INTERVAL_S
+            self.drift.stop()
 
     def _is_busy(self, status: GateStatus) -> bool:
         return status.selling or status.orders > self.head.orders
@@ -100,62 +117,110 @@ class GateReconciler:
         return None
 
     async def _pass(self) -> None:
-        wanted, self._wanted = self._wanted, False
-        if self.head.lifecycle >= LIFECYCLE_RETIRED and not wanted:
-            with suppress(GateClosed):
-                await self._catch_up(await self._gate.status(self._event))
+        if self.head.unverified:
+            await self._verify()
+        if self.head.finished and not self.head.recovering:
+            await self._tend_finished()
             return
         try:
-            status = await self._trusted_status(self.head)
+            status = await self._trusted_status()
             await self._catch_up(status)
         except GateClosed:
             self.status, self.closed_since = None, self.closed_since or time.monotonic()
             status = await self._rebuild()
             await self._catch_up(status)
-        self.status, self.closed_since = status, None
-        self._backlog.observe(accepted=status.orders, stored=self.head.orders)
-        self._drift.start_if_due(status.epoch, busy=self._is_busy(status), stalled=self.oldest_queued_s() > STALL_S)
+        self.status, self.closed_since, head = status, None, self.head
+        self._backlog.observe(accepted=status.orders, stored=head.orders)
+        self.drift.start_if_due(status.epoch, busy=self._is_busy(status), ask_broker=status.orders > head.orders)
+        in_step = (status.epoch, status.revision, status.orders) == (head.epoch, head.revision, head.orders)
+        if status.over and in_step and not status.unsettled:
+            await self._finish_if_quiet(head)
 
-    async def _trusted_status(self, head: Head) -> GateStatus:
-        status = await self._gate.status(self._event)
+    async def _verify(self) -> None:
+        try:
+            self.observe(await self._verifier.verify(self._event))
+        except Refusal as refusal:
+            if refusal.code == Code.NOT_FOUND:  # nor has Redis anything that could bring it back
+                await self._gate.remove(self.head)
+            raise
+
+    async def _trusted_status(self) -> GateStatus:
+        head = self.head
+        status = await self._gate.status(self._event, head)
         if status.stale or self._outbox.problem(self._event):
             self._outbox.recover(self._event)
         if status.epoch < head.epoch and self._outbox.always_confirm:
             # This may be a deposed primary, which a rebuild would set against the real one.
             await forget_primary(self._gate.redis)
-            status = await self._gate.status(self._event)
+            status = await self._gate.status(self._event, head)
+        if head.recovering:
+            raise GateClosed("The database had lost data.")
         if status.epoch != head.epoch:
             raise GateClosed(f"The gate was in epoch {status.epoch}, and the ledger in epoch {head.epoch}.")
         if status.orders < head.orders:
             raise GateClosed("The gate had fewer orders than the ledger.")
-        if status.epoch == self._drift.epoch:
-            raise GateClosed(self._drift.cause)
+        self._verifier.remember(self._event, status)
+        if status.epoch == self.drift.epoch:
+            raise GateClosed(self.drift.cause)
+        if not status.has_buyers:
+            raise GateClosed("The gate was of an earlier release.")
+        # The gate is often ahead of an old head, but never of one that is read after it.
+        if status.stopped or (_is_ahead(status, head) and _is_ahead(status, await self._ledger.head(self._event))):
+            await self._verify()
+            if self.head.recovering:
+                raise GateClosed("The database had lost data.")
         return status
 
     async def _rebuild(self) -> GateStatus:
-        async with self._fence.slots, self._fence.lock(self._event):
+        await self._verify()  # first, as the ledger may have lost the event itself
+        async with await self._fence.slots(self.head), self._fence.lock(self._event):
             # Another replica may have finished since, or the head may only have been old.
-            self.head = await self._ledger.head(self._event)
-            if self.head.lifecycle == LIFECYCLE_PURGED:
-                raise Refusal(Code.NOT_FOUND, "The event has been deleted.")
+            self.observe(await self._ledger.head(self._event))
+            if self.head.finished and not self.head.recovering:
+                raise FenceBusy(f"{self._event} has finished meanwhile.")
             try:
-                return await self._trusted_status(self.head)
+                return await self._trusted_status()
             except GateClosed as still:
                 await self._fence.rebuild(self._event, still.detail)
-        self.head = await self._ledger.head(self._event)
+        self.observe(await self._ledger.head(self._event))
         self._backlog.forget_orders()
         return await self._gate.status(self._event)
 
     async def _catch_up(self, status: GateStatus) -> None:
-        if status.revision < self.head.revision:
-            await self._gate.define(self._event, await self._ledger.definition(self._event))
+        if status.revision < self.head.revision or status.stopped:
+            definition = await self._ledger.definition(self._event)
+            await self._gate.define(self._event, definition, stop_is_stored=status.stopped if definition.halted else 0)
         applied, newest = status.transition, self.head.transition
         while applied < newest and (page := await self._ledger.transitions(self._event, applied)).transitions:
             try:
                 applied = await self._gate.follow(self._event, status.epoch, applied, page)
             except GateClosed as closed:
-                self._drift.cause, self._drift.epoch = closed.detail, status.epoch
+                self.drift.cause, self.drift.epoch = closed.detail, status.epoch
                 raise
+
+    async def _tend_finished(self) -> None:
+        """Its gate follows the ledger while it lasts, as a second copy, but is never rebuilt."""
+        self.status = self.closed_since = None
+        if self.head.archive_due and not self.head.archived:
+            await self._verify()
+            if self.head.archive_due:
+                self.observe(await self._ledger.finish(self.head, archive=True))
+        head = self.head
+        if head.archived:
+            await self._gate.remove(head)
+        else:
+            with suppress(GateClosed):
+                await self._catch_up(await self._gate.status(self._event, head))
+        if head.finished:
+            await self._finish_if_quiet(head)
+
+    async def _finish_if_quiet(self, head: Head) -> None:
+        if head.watched and time.monotonic() - self._changed_at >= WATCHED_S:
+            self.observe(await self._ledger.finish(head))
+
+
+def _is_ahead(status: GateStatus, head: Head) -> bool:
+    return status.revision > head.revision or max(status.sequence, status.transition) > head.sequence
 
 
 def _resolve(waiting: list[asyncio.Future[None]], error: Exception | None) -> None:

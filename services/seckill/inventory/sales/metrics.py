@@ -10,7 +10,6 @@ from seckill.inventory.recovery.reconciler import GateReconciler
 from seckill.inventory.sales.registry import Registry
 from seckill.inventory.sales.views import SaleViews
 from seckill.v1.inventory_pb2 import Sale
-from seckill.v1.sale_pb2 import LIFECYCLE_RETIRED
 
 
 class SaleGauges(Collector):
@@ -20,8 +19,9 @@ class SaleGauges(Collector):
 
     async def sample(self) -> None:
         self._sampled = []
-        if self._registry.reconcilers:
-            self._sampled = [sale for sale in await self._views.all() if sale.items]
+        self._sampled = [
+            sale for sale in await self._views.unfinished(self._registry.heads(only_watched=True)) if sale.items
+        ]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         units = GaugeMetricFamily("seckill_units", "Units over all items.", labels=["event", "kind"])
@@ -48,7 +48,9 @@ class SaleGauges(Collector):
             ),
             "gate_closed_seconds": ("How long the gate has been closed.", lambda r: now - (r.closed_since or now)),
         }
-        live = [each for each in list(self._registry.reconcilers.values()) if each.head.lifecycle < LIFECYCLE_RETIRED]
+        live = [
+            each for each in list(self._registry.reconcilers.values()) if each.head.revision and not each.head.finished
+        ]
         for name, (description, read) in gauges.items():
             family = GaugeMetricFamily(f"seckill_{name}", description, labels=["event"])
             for reconciler in live:

@@ -1,4 +1,4 @@
-"""Polls the ledger's heads, and runs a reconciler for each event."""
+"""Knows every event's head, and runs a reconciler for each that the ledger marks as watched."""
 
 import asyncio
 import time
@@ -6,104 +6,144 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from seckill.inventory.gate.client import Gate, GateClosed
-from seckill.inventory.ledger import Ledger
-from seckill.inventory.purchase.outbox import Outbox
+from seckill.inventory.gate.client import GateClosed
 from seckill.inventory.recovery.drift import DRIFTS
-from seckill.inventory.recovery.fence import REBUILDS, Fence, FenceBusy
-from seckill.inventory.recovery.reconciler import GateReconciler
-from seckill.runtime.concurrency.batching import Batcher
+from seckill.inventory.recovery.fence import REBUILDS, FenceBusy
+from seckill.inventory.recovery.reconciler import WATCHED_S, GateReconciler, Parts
 from seckill.runtime.process import Process
 from seckill.runtime.telemetry.event_series import forget_other_events
 from seckill.sale.ids import is_event_name
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.ledger_pb2 import Head
-from seckill.v1.sale_pb2 import LIFECYCLE_PURGED, LIFECYCLE_RETIRED
+from seckill.v1.sale_pb2 import LIFECYCLE_PURGED
 
 T = TypeVar("T")
 
 POLL_S = 0.25
-POLL_RETIRED_S = 5
 # Heads older than this say nothing of the backlog.
 FRESH_S = 2
+_SLOW = "The ledger is slow to answer."
 
 
 class Registry:
-    def __init__(self, process: Process, gate: Gate, ledger: Ledger, fence: Fence, outbox: Outbox) -> None:
-        self._process, self._gate, self._ledger, self._fence, self._outbox = process, gate, ledger, fence, outbox
+    def __init__(self, process: Process, parts: Parts) -> None:
+        self._process, self._parts = process, parts
         self.reconcilers: dict[str, GateReconciler] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-        self.polled_at = self._polled_retired_at = float("-inf")
+        self._heads: dict[str, Head] = {}
+        self._watched: set[str] = set()
+        self._incarnation, self._gates_are_checked = "", True
+        self._next_poll = asyncio.Event()
+        self.polled_at = float("-inf")
         self.ledger_problem = "The ledger has not been read yet."
         """Why the heads are not fresh, if they are not."""
-        self._polls: Batcher[None, None, None] = Batcher(self._poll, max_batch=20_000)
 
-    async def poll(self) -> None:
-        """Returns after a reading of the ledger that began after the call. Callers share it."""
-        await self._polls.submit(None, None)
+    def head(self, event: str) -> Head | None:
+        """None for an event that is unknown or purged."""
+        reconciler = self.reconcilers.get(event)
+        head = reconciler.head if reconciler and reconciler.head.revision else self._heads.get(event)
+        return head if head and head.lifecycle < LIFECYCLE_PURGED else None
 
-    async def _poll(self, _: None, callers: list[None]) -> list[None]:
-        asked, known = time.monotonic(), {name: each.head for name, each in self.reconcilers.items()}
-        try:
-            heads = await self._ledger.heads(skip_retired=True)
-            left = any(head.lifecycle < LIFECYCLE_RETIRED and name not in heads for name, head in known.items())
-            if left or asked - self._polled_retired_at > POLL_RETIRED_S:
-                heads, self._polled_retired_at = await self._ledger.heads(skip_retired=False), asked
-                for name in known.keys() - heads.keys():
-                    if name in self.reconcilers and self.reconcilers[name].head is known[name]:
-                        self.drop(name)
-        except Unavailable as error:
-            self.ledger_problem = error.detail
-            raise
-        for name, head in heads.items():
-            # A call may have brought a newer head while this poll was on its way.
-            if name not in self.reconcilers or self.reconcilers[name].head is known.get(name):
-                self.follow(head)
-        self.polled_at, self.ledger_problem = asked, "The ledger is slow to answer."
-        return callers
+    def heads(self, *, only_watched: bool = False) -> list[Head]:
+        names = self.reconcilers if only_watched else self._heads | self.reconcilers
+        return [head for name in names if (head := self.head(name))]
+
+    def in_doubt(self) -> set[str]:
+        """The events that the ledger lacks, while Redis is being asked whether it has them."""
+        return {name for name, each in self.reconcilers.items() if not each.head.revision}
 
     def is_fresh(self) -> bool:
         return time.monotonic() - self.polled_at < FRESH_S
 
+    async def poll(self) -> None:
+        this_poll, self._next_poll = self._next_poll, asyncio.Event()
+        try:
+            await self._poll()
+            self.ledger_problem = _SLOW
+        except Unavailable as error:
+            self.ledger_problem = error.detail
+            raise
+        finally:
+            this_poll.set()
+
+    async def _poll(self) -> None:
+        asked, known = time.monotonic(), {name: each.head for name, each in self.reconcilers.items()}
+        listed = await self._parts.ledger.heads(only_watched=True)
+        heads = {head.event: head for head in listed.heads}
+        may_have_missed = asked - self.polled_at > WATCHED_S / 2 or listed.incarnation != self._incarnation
+        if may_have_missed or not self._watched <= heads.keys():
+            heads = {head.event: head for head in (await self._parts.ledger.heads(only_watched=False)).heads}
+            self._heads, self._incarnation, self._gates_are_checked = {}, listed.incarnation, False
+            heads |= {name: Head(event=name, unverified=True) for name in known.keys() - heads.keys()}
+        self._heads |= {name: head for name, head in heads.items() if head.revision}
+        self._watched = {name for name, head in heads.items() if head.watched}
+        for name, head in heads.items():
+            if reconciler := self.reconcilers.get(name):
+                if reconciler.head is known.get(name):  # or else a call has brought a newer head meanwhile
+                    reconciler.observe(head)
+            elif head.watched:
+                self.follow(head)
+        self.polled_at = asked
+
+    async def check_gates(self) -> None:
+        """Finds the gates of events that the ledger has lost or archived."""
+        if not self._gates_are_checked:
+            self._gates_are_checked = True
+            try:
+                names = await self._parts.gate.events()
+            except Unavailable:
+                self._gates_are_checked = False
+                raise
+            for name in names - self.reconcilers.keys():
+                if name not in self._heads or self._heads[name].archived:
+                    self.follow(Head(event=name, unverified=True))
+
+    async def after_next_poll(self) -> bool:
+        """Whether the ledger answered a poll that began after the call. Asking causes no query."""
+        asked = time.monotonic()
+        if self.ledger_problem == _SLOW or self.polled_at < 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._next_poll.wait(), FRESH_S)
+        return self.polled_at >= asked
+
     def follow(self, head: Head) -> GateReconciler:
         if not (reconciler := self.reconcilers.get(head.event)):
-            check_s = self._process.settings.check_interval_s
-            reconciler = GateReconciler(head, self._gate, self._ledger, self._fence, self._outbox, check_s)
-            self.reconcilers[head.event], self._tasks[head.event] = reconciler, self._process.spawn(reconciler.run())
+            reconciler = GateReconciler(head, self._parts, self._process.settings.check_interval_s)
+            self.reconcilers[head.event] = reconciler
+            self._process.spawn(self._reconcile(head.event, reconciler))
         reconciler.observe(head)
         return reconciler
 
-    def drop(self, event: str) -> None:
-        if self.reconcilers.pop(event, None):
-            self._tasks.pop(event).cancel()
-        self._outbox.forget(event)
+    async def _reconcile(self, event: str, reconciler: GateReconciler) -> None:
+        await reconciler.run()
+        del self.reconcilers[event]
+        if reconciler.head.revision:
+            self._heads[event] = reconciler.head
+        self._parts.outbox.forget(event)
+        self._parts.verifier.forget(event)
         forget_other_events(self.reconcilers, DRIFTS, REBUILDS)
 
-    async def gate_closed(self, event: str) -> bool:
-        """Starts a rebuild at once. False if the gate is missing because there is no such event."""
-        if event not in self.reconcilers:
-            try:
-                await asyncio.wait_for(self.poll(), FRESH_S)  # another replica may have just created it
-            except (Unavailable, TimeoutError):
-                return True
+    async def gate_closed(self, event: str) -> Head | None:
+        """Starts a rebuild at once, if one is due. None if there is no such event; Unavailable if nobody can say."""
+        if not self.head(event):  # another replica may have just created it
+            is_certain = await self.after_next_poll()
+            if not self.head(event) and (not is_certain or event in self.in_doubt()):
+                raise Unavailable(self.ledger_problem)
         if reconciler := self.reconcilers.get(event):
             reconciler.wake()
-        return reconciler is not None
+        return self.head(event)
 
     async def at_gate(self, event: str, read: Callable[[], Awaitable[T]]) -> T:
+        """An event that is finished and has lost its gate is not found here: the ledger has all of it."""
         try:
             if is_event_name(event):
                 return await read()
         except GateClosed:
-            if await self.gate_closed(event):
+            if (head := await self.gate_closed(event)) and not head.finished:
                 raise
         raise Refusal(Code.NOT_FOUND, "There is no such event.")
 
     async def put_in_force(self, event: str) -> None:
-        """Returns once the gate is open, with all that the ledger held when the call began."""
+        """Returns once the gate has all that the ledger held when the call began, or the event is finished."""
         while True:
-            head = await self._ledger.head(event)
-            if head.lifecycle == LIFECYCLE_PURGED:
-                raise Refusal(Code.NOT_FOUND, "The event has been deleted.")
             with suppress(FenceBusy, GateClosed):
-                return await self.follow(head).next_pass()
+                return await self.follow(await self._parts.verifier.head(event)).next_pass()

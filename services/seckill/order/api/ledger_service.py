@@ -1,57 +1,113 @@
 """The gRPC API through which inventory defines events, follows the ledger and runs the fence."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
+from sqlalchemy import Connection
+
 from seckill.order.intake.backlog import Backlog
-from seckill.order.ledger import events, feed, totals
+from seckill.order.intake.dead_letters import park
+from seckill.order.ledger import definitions, events, feed, finishing, totals
+from seckill.order.ledger.incarnation import incarnation
+from seckill.order.ledger.records import QueuedOrder, write_record
+from seckill.order.payments.holds import Expiry
+from seckill.order.recovery import epochs
+from seckill.order.recovery.restore import queued_order, restore
+from seckill.order.recovery.verify import verify
+from seckill.runtime.concurrency.batching import isolate, reason_of
 from seckill.runtime.rpc.server import Context
 from seckill.runtime.stores.database import Database
+from seckill.sale.limits import MAX_EVENTS_PER_LOOKUP
+from seckill.sale.refusals import Code, Refusal
+from seckill.sale.views import describe_recovery
 from seckill.v1 import ledger_pb2 as pb
 from seckill.v1.ledger_pb2_grpc import LedgerServiceServicer
+from seckill.v1.sale_pb2 import Order
+
+log = logging.getLogger(__name__)
+
+
+def _list_heads(connection: Connection, request: pb.ListHeadsRequest) -> pb.ListHeadsResponse:
+    if request.event:
+        rows = [events.read_event(connection, request.event)]
+    else:
+        rows = [*events.list_events(connection, only_watched=request.only_watched)]
+    heads = [events.head_of(connection, row) for row in rows]
+    return pb.ListHeadsResponse(heads=heads, incarnation=incarnation(connection))
 
 
 class LedgerService(LedgerServiceServicer):
-    def __init__(self, database: Database, backlog: Backlog) -> None:
-        self._database, self._backlog = database, backlog
+    def __init__(self, database: Database, backlog: Backlog, expiry: Expiry, *, retention_s: float) -> None:
+        self._database, self._backlog, self._expiry, self._retention_s = database, backlog, expiry, retention_s
         # A snapshot keeps its connection from start to end.
         self._snapshots = asyncio.Semaphore(max(1, database.pool_size // 4))
 
     async def Define(self, request: pb.DefineRequest, context: Context) -> pb.DefineResponse:
-        return await self._database.transact(events.define, request)
+        return await self._database.transact(definitions.define, request)
 
     async def GetDefinition(self, request: pb.GetDefinitionRequest, context: Context) -> pb.GetDefinitionResponse:
         return pb.GetDefinitionResponse(definition=await self._database.transact(events.read_definition, request.event))
 
     async def ListHeads(self, request: pb.ListHeadsRequest, context: Context) -> pb.ListHeadsResponse:
-        if request.event:
-            rows = [await self._database.transact(events.find_event, request.event)]
-        else:
-            rows = [*await self._database.transact(events.list_events, skip_retired=request.skip_retired)]
-        return pb.ListHeadsResponse(heads=map(events.head_of, rows))
+        return await self._database.transact(_list_heads, request)
 
     async def GetTotals(self, request: pb.GetTotalsRequest, context: Context) -> pb.GetTotalsResponse:
         broker_empty = request.ask_broker and await self._backlog.is_empty(request.event)
-        read = partial(totals.read_totals, self._database.engine, request.event, recount=request.recount)
+        read = partial(totals.read_totals, self._database.engine, request.event, count_rows=request.recount)
         return pb.GetTotalsResponse(totals=await self._database.run(read), broker_empty=broker_empty)
 
     async def ListTransitions(self, request: pb.ListTransitionsRequest, context: Context) -> pb.ListTransitionsResponse:
         return await self._database.transact(feed.read_transitions, request.event, request.after)
 
+    async def ListTotals(self, request: pb.ListTotalsRequest, context: Context) -> pb.ListTotalsResponse:
+        if len(request.events) > MAX_EVENTS_PER_LOOKUP:
+            raise Refusal(Code.TOO_LARGE, f"A lookup takes at most {MAX_EVENTS_PER_LOOKUP} events.")
+        return pb.ListTotalsResponse(totals=await self._database.transact(totals.list_totals, list(request.events)))
+
+    async def Verify(self, request: pb.VerifyRequest, context: Context) -> pb.VerifyResponse:
+        await self._database.transact(verify, request)
+        return pb.VerifyResponse(head=await self._database.transact(events.read_head, request.head.event))
+
+    async def Finish(self, request: pb.FinishRequest, context: Context) -> pb.FinishResponse:
+        await self._database.transact(finishing.finish, request, retention_s=self._retention_s)
+        return pb.FinishResponse(head=await self._database.transact(events.read_head, request.head.event))
+
+    async def Heartbeat(self, request: pb.HeartbeatRequest, context: Context) -> pb.HeartbeatResponse:
+        await self._expiry.heartbeat(interrupted=request.interrupted)
+        return pb.HeartbeatResponse()
+
     async def Drain(self, request: pb.DrainRequest, context: Context) -> pb.DrainResponse:
-        await self._backlog.sweep(request.event)
+        if request.fence_epoch:
+            await self._backlog.flush(request.event, request.fence_epoch)
+        else:
+            await self._backlog.sweep(request.event)
         return pb.DrainResponse()
 
     async def BeginEpoch(self, request: pb.BeginEpochRequest, context: Context) -> pb.BeginEpochResponse:
-        return pb.BeginEpochResponse(
-            epoch=await self._database.transact(events.begin_epoch, request.event, request.above)
-        )
+        return await self._database.transact(epochs.begin_epoch, request.event)
+
+    async def Restore(self, request: pb.RestoreRequest, context: Context) -> pb.RestoreResponse:
+        """An order that cannot be stored becomes a dead letter, as it would have on its way from the broker."""
+        event, transact = request.event, self._database.transact
+        refused: list[tuple[QueuedOrder, Exception]] = []
+
+        async def store(orders: Sequence[Order]) -> None:
+            refused.extend(await transact(restore, request, orders, insert=request.insert))
+
+        failed = await isolate(list(request.orders), store)
+        for job, error in (*refused, *((queued_order(order, request.epoch), error) for order, error in failed)):
+            await transact(park, event, job, write_record(event, job), reason_of(error), fence_epoch=request.epoch)
+            log.error("Order %s of %s became a dead letter: %s", job.id, event, reason_of(error))
+        await isolate([order for order, _ in failed], lambda orders: transact(restore, request, orders, insert=False))
+        return pb.RestoreResponse()
 
     async def SealEpoch(self, request: pb.SealEpochRequest, context: Context) -> pb.SealEpochResponse:
         if request.epoch > 1:  # nothing can have been published before the first
-            await self._backlog.flush(request.event)
-        await self._database.transact(totals.seal_epoch, request.event, request.epoch)
+            await self._backlog.flush(request.event, request.epoch)
+        if recovery := await self._database.transact(epochs.seal_epoch, request):
+            log.error("%s: %s", request.event, describe_recovery(recovery), extra={"event": request.event})
         return pb.SealEpochResponse()
 
     async def Snapshot(self, request: pb.SnapshotRequest, context: Context) -> AsyncIterator[pb.SnapshotResponse]:

@@ -13,6 +13,8 @@ from seckill.order.intake import dead_letters
 from seckill.order.intake.backlog import Backlog
 from seckill.order.ledger import export, feed, queries
 from seckill.order.ledger.events import find_event
+from seckill.order.ledger.incarnation import remember
+from seckill.order.payments.holds import Expiry
 from seckill.order.payments.transitions import Command, Payment, Result, apply_commands
 from seckill.runtime.concurrency.batching import Batcher, isolate, reason_of
 from seckill.runtime.rpc.server import Context
@@ -36,8 +38,8 @@ CHANGES = Counter(
 
 
 class OrderService(OrderServiceServicer):
-    def __init__(self, database: Database, backlog: Backlog) -> None:
-        self._database, self._backlog = database, backlog
+    def __init__(self, database: Database, backlog: Backlog, expiry: Expiry) -> None:
+        self._database, self._backlog, self._expiry = database, backlog, expiry
         # An event's changes take one lock and one commit each, so they share a transaction where they can.
         self._commands: Batcher[str, Command, Result] = Batcher(self._apply)
 
@@ -64,9 +66,12 @@ class OrderService(OrderServiceServicer):
     ) -> AsyncIterator[pb.ExportOrdersResponse]:
         event = await self._database.transact(find_event, request.event)
         yield pb.ExportOrdersResponse(csv=export.HEADER)
-        for after in range(0, event.sequence, export.PAGE):
-            if page := await self._database.transact(export.export_page, event.id, after):
-                yield pb.ExportOrdersResponse(csv=page)
+        after = 0
+        while after < event.sequence:
+            page, after = await self._database.transact(export.export_page, event.id, after)
+            if not page:
+                return
+            yield pb.ExportOrdersResponse(csv=page)
 
     async def PayOrder(self, request: pb.PayOrderRequest, context: Context) -> pb.PayOrderResponse:
         result = await self._command(request)
@@ -131,9 +136,12 @@ class OrderService(OrderServiceServicer):
                 outcomes = await self._database.transact(apply_commands, event, [commands[n] for n in places])
             except Refusal as refusal:  # of the event, and so of every command
                 outcomes = [refusal] * len(places)
+                if isinstance(refusal, Unavailable):
+                    self._expiry.note_interruption()
             results.update(zip(places, outcomes, strict=True))
             for place, outcome in zip(places, outcomes, strict=True):
                 if isinstance(outcome, Result) and outcome.changed:
+                    remember(self._database.engine, event, *outcome.position)
                     _announce(event, commands[place], outcome)
 
         for place, error in await isolate(range(len(commands)), apply):
@@ -147,7 +155,11 @@ class OrderService(OrderServiceServicer):
         except Refusal as refusal:
             if refusal.code != Code.NOT_FOUND or not is_order_id(command.order_id):
                 raise
-        await self._backlog.fetch(event, command.order_id)
+        try:
+            await self._backlog.fetch(event, command.order_id)
+        except Unavailable:
+            self._expiry.note_interruption()
+            raise
         return await self._submit(event, command)
 
     async def _submit(self, event: str, command: Command) -> Result:

@@ -6,10 +6,10 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 from sqlalchemy.exc import DBAPIError
 
 from seckill.order.intake.store import GuardRefused, store
-from seckill.order.ledger.events import AnyRow, find_event, now_ms, update_event
+from seckill.order.ledger.events import find_event, now_ms, update_event
 from seckill.order.ledger.queries import find_orders
 from seckill.order.ledger.records import QueuedOrder, Unreadable, read_record
-from seckill.order.ledger.schema import bucket_of, dead_letters, orders
+from seckill.order.ledger.schema import AnyRow, bucket_of, dead_letters, orders
 from seckill.order.payments.transitions import Command, apply_commands
 from seckill.runtime.stores.database import database_errors
 from seckill.sale import orders as rules
@@ -21,12 +21,20 @@ from seckill.v1.sale_pb2 import ORDER_STATE_QUEUED, Order
 PAGE = 500
 
 
-def park(connection: Connection, name: str, job: QueuedOrder | Unreadable, record: bytes, reason: str) -> None:
+def park(
+    connection: Connection,
+    name: str,
+    job: QueuedOrder | Unreadable,
+    record: bytes,
+    reason: str,
+    *,
+    fence_epoch: int = 0,
+) -> None:
     """An order keeps its units in a minimal row, unless the guards refuse it."""
-    event, parked = find_event(connection, name, lock=True), False
+    event, parked = find_event(connection, name, lock=True, fence_epoch=fence_epoch), False
     if isinstance(job, QueuedOrder):
         with suppress(GuardRefused):  # raised before anything is written
-            stored = store(connection, name, [job], capped=False, parked=True)
+            stored = store(connection, name, [job], fence_epoch=fence_epoch, parked=True)
             if not stored.orders and not stored.refused:
                 return  # stored or fenced off since it failed
             parked = bool(stored.orders)

@@ -38,10 +38,17 @@ DELAY = Histogram(
 
 class Intake:
     def __init__(
-        self, event: str, database: Database, broker: Broker, stopping: asyncio.Event, *, capped: bool
+        self,
+        event: str,
+        database: Database,
+        broker: Broker,
+        stopping: asyncio.Event,
+        *,
+        capped: bool,
+        fence_epoch: int = 0,
     ) -> None:
         self._event, self._database, self._broker = event, database, broker
-        self._stopping, self._capped = stopping, capped
+        self._stopping, self._capped, self._fence_epoch = stopping, capped, fence_epoch
 
     def split(self, record: bytes) -> Sequence[Job]:
         return read_record(self._event, record)
@@ -61,7 +68,9 @@ class Intake:
         while True:
             began_ns = time.time_ns()
             try:
-                stored = await self._database.transact(store, self._event, waiting, capped=self._capped)
+                stored = await self._database.transact(
+                    store, self._event, waiting, capped=self._capped, fence_epoch=self._fence_epoch
+                )
             except Refusal as refusal:  # a ledger without the event is the wrong ledger, not a bad order
                 raise Unavailable(refusal.detail) from refusal
             self._report(stored.orders, received_ns, began_ns)
@@ -109,6 +118,6 @@ class Intake:
         else:
             record, trace_id = job.record, ""
         await self._broker.publish_dead_letter(self._event, record, reason=reason, trace_id=trace_id)
-        await self._database.transact(park, self._event, job, record, reason)
+        await self._database.transact(park, self._event, job, record, reason, fence_epoch=self._fence_epoch)
         with trace.use_span(remote_span(trace_id, "")) if is_trace_id(trace_id) else nullcontext():
             log.error("Order %s of %s became a dead letter: %s", job.id, self._event, reason)

@@ -11,10 +11,10 @@ from sqlalchemy import Connection, Select, Subquery, bindparam, case, func, inse
 
 from seckill.order.ledger import bulk
 from seckill.order.ledger.accounts import add_to_accounts
-from seckill.order.ledger.events import AnyRow, find_event, now_ms, update_event
+from seckill.order.ledger.events import find_event, now_ms, update_event
 from seckill.order.ledger.queries import by_id
 from seckill.order.ledger.records import QueuedOrder
-from seckill.order.ledger.schema import TAKEN, bucket_of, holds, items, orders
+from seckill.order.ledger.schema import TAKEN, AnyRow, bucket_of, holds, items, orders
 from seckill.sale.ids import BUYER_HASH_LENGTH, is_order_id
 from seckill.sale.orders import LIVE_STATES, State
 
@@ -53,10 +53,17 @@ class Stored:
 
 
 def store(
-    connection: Connection, name: str, queued: Sequence[QueuedOrder], *, capped: bool, parked: bool = False
+    connection: Connection,
+    name: str,
+    queued: Sequence[QueuedOrder],
+    *,
+    capped: bool = False,
+    fence_epoch: int = 0,
+    parked: bool = False,
+    recovered: bool = False,
 ) -> Stored:
     """Idempotent. A parked order's row leaves out the text that may have made it fail."""
-    event = find_event(connection, name, lock=True)
+    event = find_event(connection, name, lock=True, fence_epoch=fence_epoch)
     # The sale is closed while a fence waits for the backlog, so the cap gives way.
     cap = event.writes_per_second if capped and event.epoch == event.sealed_epoch else 0
     now_us = time.time_ns() // 1000
@@ -93,11 +100,18 @@ def store(
         return Stored((), deferred, 0, refused)
 
     add_to_accounts(connection, event.id, {sku: Counter(reserved=count) for sku, count in units.items()})
-    _insert(connection, event, new, buckets, parked=parked)
+    insert_orders(connection, event, new, buckets, parked=parked, recovered=recovered)
     pause_us = len(new) * 1_000_000 // cap if cap else 0
     counts = {"sequence": event.sequence + len(new), "orders": event.orders + len(new)}
     update_event(connection, event.id, write_after_us=now_us + pause_us if cap else event.write_after_us, **counts)
     return Stored(new, deferred, max(0, (now_us + pause_us) / 1e6 - time.time()), refused)
+
+
+def refused_by_guards(
+    connection: Connection, event: AnyRow, new: Sequence[QueuedOrder]
+) -> list[tuple[QueuedOrder, GuardRefused]]:
+    buckets = {bucket_of(event.id, order.id) for order in new}
+    return _check_guards(connection, event, new, _holdings(connection, buckets))[1] if new else []
 
 
 def _no_limit_in_reach(connection: Connection, event: AnyRow, new: Collection[QueuedOrder]) -> bool:
@@ -147,9 +161,19 @@ def _check_guards(
     return units, refused
 
 
-def _insert(
-    connection: Connection, event: AnyRow, new: Sequence[QueuedOrder], buckets: dict[str, int], *, parked: bool
+def insert_orders(
+    connection: Connection,
+    event: AnyRow,
+    new: Sequence[QueuedOrder],
+    buckets: dict[str, int] | None = None,
+    *,
+    state: str = State.RESERVED.value,
+    released: bool = False,
+    parked: bool = False,
+    recovered: bool = False,
 ) -> None:
+    """Only the rows and their holds: the caller counts them."""
+    buckets = buckets or {order.id: bucket_of(event.id, order.id) for order in new}
     bulk.insert_columns(
         connection,
         orders,
@@ -164,9 +188,10 @@ def _insert(
         buyer="" if parked else [order.buyer for order in new],
         price="" if parked else [order.price for order in new],
         trace_id="" if parked else [order.trace_id for order in new],
-        state=State.RESERVED.value,
+        state=state,
         version=1,
-        released=False,
+        released=released,
+        recovered=recovered,
         parked=parked,
         payment_reference="",
         flags="",

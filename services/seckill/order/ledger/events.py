@@ -1,27 +1,24 @@
-"""Events in the ledger: their definitions, their guards and their epochs."""
+"""An event's row: finding it, changing it, and what inventory is told of it."""
 
 import time
 from collections.abc import Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import Connection, bindparam, select, true, update
 
-from seckill.order.ledger import bulk
-from seckill.order.ledger.schema import ACCOUNTS, TAKEN, events, items
-from seckill.sale.ids import MAX_QUANTITY, MAX_SKU_LENGTH, is_event_name
-from seckill.sale.orders import is_amount, is_currency
+from seckill.order.ledger.incarnation import incarnation, is_verified, lost_sequence, remember
+from seckill.order.ledger.schema import AnyRow, events
+from seckill.sale.ids import is_event_name
 from seckill.sale.refusals import Code, Refusal, Unavailable
-from seckill.v1.ledger_pb2 import DefineRequest, DefineResponse, Head
-from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_PURGED, LIFECYCLE_RETIRED, Definition, Event
-
-AnyRow = Row[*tuple[Any, ...]]
+from seckill.v1.ledger_pb2 import Head
+from seckill.v1.sale_pb2 import LIFECYCLE_PURGED, Definition, Event, Recovery
 
 # A definition can be large, and storing orders has no use for it.
-_WITHOUT_DEFINITION = [column for column in events.c if column.name != "definition"]
+_ROWS = select(*(column for column in events.c if column.name != "definition"))
 # Building a statement costs more than running it, so those that every transaction needs are built once.
-_BY_NAME = select(*_WITHOUT_DEFINITION).where(events.c.name == bindparam("name"))
+_BY_NAME = _ROWS.where(events.c.name == bindparam("name"))
 _LOCKED_BY_NAME = _BY_NAME.with_for_update()
+_WATCHED = _ROWS.where(events.c.watched == true())
+_LISTED = _ROWS.where(events.c.watched | (events.c.lifecycle < LIFECYCLE_PURGED))
 _UPDATE = update(events).where(events.c.id == bindparam("event_id"))
 
 
@@ -29,7 +26,8 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def find_event(connection: Connection, name: str, *, lock: bool = False) -> AnyRow:
+def read_event(connection: Connection, name: str, *, lock: bool = False) -> AnyRow:
+    """The row as it is, even if the database may have lost some of the event's data."""
     query = _LOCKED_BY_NAME if lock else _BY_NAME
     row = connection.execute(query, {"name": name}).first() if is_event_name(name) else None
     if row is None:
@@ -37,19 +35,46 @@ def find_event(connection: Connection, name: str, *, lock: bool = False) -> AnyR
     return row
 
 
+def find_event(connection: Connection, name: str, *, lock: bool = False, fence_epoch: int = 0) -> AnyRow:
+    """The row of an event whose orders can be trusted. During a recovery only the newest fence gets it."""
+    row = read_event(connection, name, lock=lock)
+    if not is_verified(connection, row):
+        raise Unavailable(f"The database has restarted or been restored, and {name} is not yet compared with Redis.")
+    if row.recovering and row.epoch != fence_epoch:
+        raise Unavailable(f"The database lost data of {name}, which is being recovered from Redis.")
+    if not lock:  # a transaction that has the lock may be reading its own writes
+        remember(connection.engine, name, incarnation(connection), row.sequence)
+    return row
+
+
 def update_event(connection: Connection, event_id: int, **values: object) -> None:
-    connection.execute(_UPDATE, {"event_id": event_id, **values})
+    connection.execute(_UPDATE, {"event_id": event_id, "watched": True, **values})
+
+
+def recovery_of(row: AnyRow) -> Recovery:
+    return Recovery.FromString(row.recovery or b"")
+
+
+def definition_of(row: AnyRow) -> Definition:
+    return Definition(
+        event=Event.FromString(row.definition),
+        revision=row.revision,
+        halted=row.halted,
+        lifecycle=row.lifecycle,
+        recovery=recovery_of(row) if row.recovery else None,
+    )
 
 
 def read_definition(connection: Connection, name: str) -> Definition:
     row = connection.execute(select(events).where(events.c.name == name)).first()
     if row is None:
         raise Refusal(Code.NOT_FOUND, "There is no such event.")
-    event = Event.FromString(row.definition)
-    return Definition(event=event, revision=row.revision, halted=row.halted, lifecycle=row.lifecycle)
+    return definition_of(row)
 
 
-def head_of(row: AnyRow) -> Head:
+def head_of(connection: Connection, row: AnyRow) -> Head:
+    if verified := is_verified(connection, row):
+        remember(connection.engine, row.name, incarnation(connection), row.sequence)
     return Head(
         event=row.name,
         revision=row.revision,
@@ -58,98 +83,21 @@ def head_of(row: AnyRow) -> Head:
         orders=row.orders,
         transition=row.transition,
         dead_letters=row.dead_letters,
+        sequence=row.sequence,
+        incarnation=incarnation(connection),
+        unverified=not verified,
+        lost_sequence=lost_sequence(connection, row),
+        recovering=row.recovering,
+        finished=row.finished,
+        watched=row.watched,
+        archived=row.archived,
+        archive_due=row.finished and row.archive_ms <= now_ms(),
     )
 
 
-def list_events(connection: Connection, *, skip_retired: bool = False) -> Sequence[AnyRow]:
-    bound = LIFECYCLE_RETIRED if skip_retired else LIFECYCLE_PURGED
-    return connection.execute(select(*_WITHOUT_DEFINITION).where(events.c.lifecycle < bound)).all()
+def read_head(connection: Connection, name: str) -> Head:
+    return head_of(connection, read_event(connection, name))
 
 
-def define(connection: Connection, request: DefineRequest) -> DefineResponse:
-    """Numbers a new revision if the request changes anything. What was sold is never touched."""
-    if request.HasField("event"):
-        _check(request.name, request.event)
-        _create_if_absent(connection, request.name)
-    row = find_event(connection, request.name, lock=True)
-    before = read_definition(connection, request.name)
-    after = Definition()
-    after.CopyFrom(before)
-    if request.HasField("event"):
-        after.event.CopyFrom(request.event)
-        after.lifecycle = LIFECYCLE_ACTIVE
-    elif request.HasField("halted"):
-        after.halted = request.halted
-    elif request.lifecycle == before.lifecycle + 1:
-        after.lifecycle = request.lifecycle
-    if after != before:
-        after.revision += 1
-        update_event(
-            connection,
-            row.id,
-            definition=after.event.SerializeToString(),
-            revision=after.revision,
-            halted=after.halted,
-            lifecycle=after.lifecycle,
-            writes_per_second=after.event.writes_per_second,
-        )
-        set_guards(connection, row, after.event, may_fall=False)
-    return DefineResponse(definition=after, resumed=before.lifecycle != after.lifecycle == LIFECYCLE_ACTIVE)
-
-
-def _check(name: str, event: Event) -> None:
-    """The CRD explains these to its users. This is for callers of the API, who could otherwise break the ledger."""
-    skus = [item.sku for item in event.items]
-    prices = [item.price for item in event.items if item.HasField("price")]
-    faults = {
-        "its name must be a Kubernetes name": name != event.name or not is_event_name(name),
-        "it needs items with distinct SKUs": not skus or len(set(skus)) < len(skus),
-        f"a SKU has 1 to {MAX_SKU_LENGTH} characters": not all(0 < len(sku) <= MAX_SKU_LENGTH for sku in skus),
-        f"a stock is at most {MAX_QUANTITY}": any(item.stock > MAX_QUANTITY for item in event.items),
-        "a price needs a decimal and a currency": not all(
-            is_amount(price.amount) and is_currency(price.currency) for price in prices
-        ),
-        "it needs a limit per buyer and partitions": not event.limit_per_buyer or not event.partitions,
-    }
-    if broken := [rule for rule, is_broken in faults.items() if is_broken]:
-        raise Refusal(Code.BAD_REQUEST, f"The event is invalid: {'; '.join(broken)}.")
-
-
-def _create_if_absent(connection: Connection, name: str) -> None:
-    if connection.scalar(select(events.c.id).where(events.c.name == name)):
-        return
-    blank: dict[str, object] = {column.name: 0 for column in events.c if not column.primary_key}
-    blank |= {"name": name, "definition": b"", "halted": False, "lifecycle": LIFECYCLE_ACTIVE}
-    try:
-        connection.execute(insert(events), blank)
-    except IntegrityError as error:
-        raise Unavailable("Another call is creating this event.") from error
-
-
-def set_guards(connection: Connection, row: AnyRow, event: Event, *, may_fall: bool) -> None:
-    """A guard falls only at a fence. Until then a queued order may rely on the figure that it was granted under."""
-    known = {item.sku: item for item in connection.execute(select(items).where(items.c.event_id == row.id))}
-    wanted = {item.sku: (item.stock, item.limit_per_buyer or MAX_QUANTITY) for item in event.items}
-    zeros = dict.fromkeys(("stock_guard", "limit_guard", *ACCOUNTS), 0)
-    if new := [{"event_id": row.id, "sku": sku, **zeros} for sku in wanted if sku not in known]:
-        connection.execute(insert(items), new)
-    guards = bulk.given(connection, sku=str, stock=int, most=int)
-    connection.execute(
-        update(items)
-        .where(items.c.event_id == row.id, items.c.sku == guards.c.sku)
-        .values(
-            stock_guard=func.greatest(guards.c.stock, TAKEN if may_fall else items.c.stock_guard),
-            limit_guard=func.greatest(guards.c.most, 0 if may_fall else items.c.limit_guard),
-        ),
-        bulk.rows([(sku, *wanted.get(sku, (0, 0))) for sku in known.keys() | wanted.keys()]),
-    )
-    update_event(connection, row.id, limit_guard=max(event.limit_per_buyer, 0 if may_fall else row.limit_guard))
-
-
-def begin_epoch(connection: Connection, name: str, above: int) -> int:
-    row = find_event(connection, name, lock=True)
-    if row.lifecycle == LIFECYCLE_PURGED:
-        raise Refusal(Code.NOT_FOUND, "The event has been deleted.")
-    epoch: int = max(row.epoch, above) + 1
-    update_event(connection, row.id, epoch=epoch)
-    return epoch
+def list_events(connection: Connection, *, only_watched: bool = False) -> Sequence[AnyRow]:
+    return connection.execute(_WATCHED if only_watched else _LISTED).all()

@@ -6,13 +6,14 @@ import io
 from sqlalchemy import Connection
 
 from seckill.order.ledger import bulk
-from seckill.order.ledger.queries import parked_details
+from seckill.order.ledger.queries import following, parked_details
 from seckill.order.ledger.schema import orders
 from seckill.sale.views import time_view
 
 PAGE = 5000
 HEADER = (
-    b"id,buyer,sku,quantity,state,price,currency,payment_reference,flags,accepted_at,expires_at,updated_at,trace_id\r\n"
+    b"id,buyer,sku,quantity,state,price,currency,payment_reference,flags,accepted_at,expires_at,updated_at,trace_id,"
+    b"recovered\r\n"
 )
 
 # A spreadsheet runs a cell that starts with one of these, also after blanks. The quote is here so that the escape
@@ -25,22 +26,22 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(_ALWAYS_ESCAPED) or cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
-def export_page(connection: Connection, event_id: int, after: int) -> bytes:
-    """The orders among the PAGE rows of the feed that follow `after`."""
+def export_page(connection: Connection, event_id: int, after: int) -> tuple[bytes, int]:
+    """The orders that follow the feed number `after`, and the last one's number."""
     c = orders.c
     query = bulk.packed(
         connection.dialect.name,
         c.id, c.buyer, c.sku, c.quantity, c.state, c.price, c.payment_reference, c.flags,
-        c.accepted_ms, c.expires_ms, c.updated_ms, c.trace_id, c.parked,
+        c.accepted_ms, c.expires_ms, c.updated_ms, c.trace_id, c.recovered, c.sequence, c.parked,
     )  # fmt: skip
-    in_page = (c.event_id == event_id) & c.sequence.between(after + 1, after + PAGE)
-    rows = bulk.unpacked(connection.execute(query.where(in_page).order_by(c.sequence)))
+    rows = bulk.unpacked(connection.execute(following(query, event_id, after, PAGE)))
     details = parked_details(connection, event_id, [row[0] for row in rows if row[-1]])
     out = io.StringIO()
     plain = csv.writer(out).writerow
     # Where the list separator is a semicolon or a tab, an unquoted one would start a new cell.
     quoted = csv.writer(out, quoting=csv.QUOTE_ALL).writerow
-    for id, buyer, sku, quantity, state, price, reference, flags, accepted, expires, updated, trace_id, _ in rows:
+    for row in rows:
+        id, buyer, sku, quantity, state, price, reference, flags, accepted, expires, updated, trace_id = row[:12]
         if whole := details.get(id):
             buyer, price, trace_id = whole.buyer, whole.price, whole.trace_id
         amount, _, currency = price.partition(" ")
@@ -48,7 +49,7 @@ def export_page(connection: Connection, event_id: int, after: int) -> bytes:
         (quoted if ";" in text or "\t" in text else plain)(
             (
                 id, as_text(buyer), as_text(sku), quantity, state, amount, currency, as_text(reference), flags,
-                time_view(accepted), time_view(expires), time_view(updated), trace_id,
+                time_view(accepted), time_view(expires), time_view(updated), trace_id, "true" if row[12] else "",
             )
         )  # fmt: skip
-    return out.getvalue().encode()
+    return out.getvalue().encode(), rows[-1][-2] if rows else after

@@ -1,18 +1,19 @@
 """An event's change feed.
 
-Its rows are numbered under the event's lock, so they commit in order and without gaps. A reader that takes the head
-first, and nothing beyond it, can miss no row, however late its transaction commits.
+Its rows are numbered under the event's lock, so they commit in order. A reader that takes the head first, and nothing
+beyond it, can miss no row, however late its transaction commits. Only a recovery skips numbers.
 """
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from seckill.order.ledger import bulk
-from seckill.order.ledger.events import find_event
+from seckill.order.ledger.events import find_event, read_event
+from seckill.order.ledger.incarnation import is_verified
 from seckill.order.ledger.queries import SEQUENCE, find_orders, orders_of, page_size, whole_rows
-from seckill.order.ledger.schema import changes, orders
+from seckill.order.ledger.schema import AnyRow, changes, orders
 from seckill.sale.orders import WIRE_STATES, State
 from seckill.sale.refusals import Code, Refusal
-from seckill.v1.ledger_pb2 import ListTransitionsResponse, Transition
+from seckill.v1.ledger_pb2 import ListTransitionsResponse, OrderChanges
 from seckill.v1.order_pb2 import ListChangesResponse
 from seckill.v1.sale_pb2 import Change, Order
 
@@ -27,40 +28,71 @@ def _as_it_was(
 
 
 def read_changes(connection: Connection, event: str, after: int, limit: int) -> ListChangesResponse:
-    limit, row = page_size(limit, after), find_event(connection, event)
+    limit, row = page_size(limit, after), read_event(connection, event)
+    # What a restored feed still has is true. But its end says nothing until the recovery has moved it.
+    if after > row.sequence or (is_verified(connection, row) and not row.recovering):
+        row = find_event(connection, event)
     if after > row.sequence:
         raise Refusal(Code.BAD_REQUEST, f"The cursor is past the end of the feed, which is {row.sequence}.")
     last = min(row.sequence, after + limit)
-    page: list[Change] = []
-    if last > after:
-        in_page = (orders.c.event_id == row.id) & orders.c.sequence.between(after + 1, last)
-        created = bulk.unpacked(connection.execute(whole_rows(connection.dialect.name).where(in_page)))
-        for first, order in zip(created, orders_of(connection, row, created), strict=True):
-            _as_it_was(order, State.RESERVED, 1, order.accepted_ms, False, "", "")
-            page.append(Change(sequence=first[SEQUENCE], kind=State.RESERVED, order=order, trace_id=order.trace_id))
-    if len(page) < last - after:
+    page = _between(connection, row, after, last) if last > after else []
+    if not page and last < row.sequence:
+        after = _end_of_gap(connection, row, last)
+        last = min(row.sequence, after + limit)
+        page = _between(connection, row, after, last)
+    return ListChangesResponse(changes=page, next=last, head=row.sequence)
+
+
+def _end_of_gap(connection: Connection, event: AnyRow, start: int) -> int:
+    firsts = (
+        connection.scalar(select(func.min(t.c.sequence)).where(t.c.event_id == event.id, t.c.sequence > start))
+        for t in (orders, changes)
+    )
+    return int(min([event.sequence, *(first - 1 for first in firsts if first)]))
+
+
+def _between(connection: Connection, event: AnyRow, after: int, last: int) -> list[Change]:
+    page: dict[int, Change] = {}
+    in_page = (orders.c.event_id == event.id) & orders.c.sequence.between(after + 1, last)
+    created = bulk.unpacked(connection.execute(whole_rows(connection.dialect.name).where(in_page)))
+    for first, order in zip(created, orders_of(connection, event, created), strict=True):
+        _as_it_was(order, State.RESERVED, 1, order.accepted_ms, False, "", "")
+        page[first[SEQUENCE]] = Change(
+            sequence=first[SEQUENCE], kind=State.RESERVED, order=order, trace_id=order.trace_id
+        )
+    # An order that is recovered in a later state shares its number with that change, which is shown instead.
+    if event.transition > after and (event.recovery or len(page) < last - after):
         later = connection.execute(
-            select(changes).where(changes.c.event_id == row.id, changes.c.sequence.between(after + 1, last))
+            select(changes).where(changes.c.event_id == event.id, changes.c.sequence.between(after + 1, last))
         ).all()
-        subjects = find_orders(connection, row, (c.order_id for c in later))
+        subjects = find_orders(connection, event, (c.order_id for c in later))
         for c in later:
-            order = subjects.get(c.order_id) or Order(id=c.order_id, event=event)
+            order = subjects.get(c.order_id) or Order(id=c.order_id, event=event.name)
             change = Change(sequence=c.sequence, kind=c.kind, order=order, trace_id=c.trace_id, span_id=c.span_id)
             _as_it_was(change.order, c.state, c.version, c.updated_ms, c.released, c.payment_reference, c.flags)
-            page.append(change)
-    return ListChangesResponse(changes=sorted(page, key=lambda c: c.sequence), next=last, head=row.sequence)
+            page[c.sequence] = change
+    return [page[sequence] for sequence in sorted(page)]
 
 
 def read_transitions(connection: Connection, event: str, after: int) -> ListTransitionsResponse:
-    query = (
-        select(changes.c.sequence, changes.c.order_id, changes.c.state, changes.c.releases)
-        .where(changes.c.event_id == find_event(connection, event).id, changes.c.sequence > after)
-        .order_by(changes.c.sequence)
-        .limit(TRANSITIONS_PAGE)
+    c, page = changes.c, ListTransitionsResponse()
+    query = bulk.packed(
+        connection.dialect.name,
+        c.sequence,
+        c.order_id,
+        c.state,
+        c.releases,
+        c.version,
+        c.released,
+        c.payment_reference,
+        c.flags,
     )
-    return ListTransitionsResponse(
-        transitions=[
-            Transition(sequence=sequence, order_id=id, state=WIRE_STATES[state], releases=releases)
-            for sequence, id, state, releases in connection.execute(query)
-        ]
-    )
+    query = query.where(c.event_id == find_event(connection, event).id, c.sequence > after).order_by(c.sequence)
+    for sequence, id, state, releases, version, released, reference, flags in bulk.unpacked(
+        connection.execute(query.limit(TRANSITIONS_PAGE))
+    ):
+        changed = OrderChanges(version=version, released=bool(released), payment_reference=reference, flags=flags)
+        page.transitions.add(
+            sequence=sequence, order_id=id, state=WIRE_STATES[state], releases=bool(releases), changes=changed
+        )
+    return page

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Select, Subquery, select
 
 from seckill.order.ledger import bulk
-from seckill.order.ledger.events import AnyRow, find_event
+from seckill.order.ledger.events import find_event
 from seckill.order.ledger.records import QueuedOrder, read_record
-from seckill.order.ledger.schema import bucket_of, dead_letters, events, orders, payments
+from seckill.order.ledger.schema import AnyRow, bucket_of, dead_letters, events, orders, payments
 from seckill.sale.ids import buyer_hash, is_order_id
 from seckill.sale.orders import DEFAULT_PAGE, WIRE_STATES, price_of
 from seckill.sale.refusals import Code, Refusal
@@ -35,6 +35,12 @@ def page_size(limit: int, after: int) -> int:
 def whole_rows(dialect: str) -> Select[str]:
     """For `bulk.unpacked`, and then `orders_of`."""
     return bulk.packed(dialect, *(column for column in orders.c if column.name not in ("event_id", "bucket")))
+
+
+def following(query: Select[str], event_id: int, after: int, limit: int) -> Select[str]:
+    """Narrows a query to the event's next orders. A recovery leaves a gap in their numbers."""
+    in_page = query.where(orders.c.event_id == event_id, orders.c.sequence > after)
+    return in_page.order_by(orders.c.sequence).limit(limit).with_hint(orders, "FORCE INDEX (PRIMARY)", "mysql")
 
 
 def by_id(connection: Connection, query: Select[str]) -> Select[str]:
@@ -76,7 +82,7 @@ def orders_of(connection: Connection, event: AnyRow, rows: list[list[Any]]) -> l
     name, found = event.name, []
     for (
         _, id, buyer, sku, quantity, price, state, version, released, _,
-        reference, flags, accepted_ms, expires_ms, updated_ms, trace_id,
+        reference, flags, accepted_ms, expires_ms, updated_ms, trace_id, recovered,
     ) in rows:  # fmt: skip
         if whole := details.get(id):
             buyer, price, trace_id = whole.buyer, whole.price, whole.trace_id
@@ -97,6 +103,7 @@ def orders_of(connection: Connection, event: AnyRow, rows: list[list[Any]]) -> l
                 payment_reference=reference,
                 flags=flags.split(),
                 released=bool(released),
+                recovered=bool(recovered),
             )
         )
     return found

@@ -11,13 +11,19 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
+    Row,
     String,
     Table,
     UniqueConstraint,
+    false,
+    true,
 )
+
+AnyRow = Row[*tuple[Any, ...]]
 
 metadata = MetaData()
 # MySQL's default collation ignores case and accents, and utf8mb4_bin ignores trailing spaces.
@@ -42,6 +48,15 @@ events = Table(
     Column("refunds_due", BigInteger, nullable=False),
     Column("writes_per_second", BigInteger, nullable=False),
     Column("write_after_us", BigInteger, nullable=False, comment="When the write cap allows more"),
+    Column("incarnation", String(100), nullable=False, server_default=""),  # in which the row was last verified
+    Column("verified_sequence", BigInteger, nullable=False, server_default="0"),  # where that incarnation took over
+    Column("recovering", Boolean, nullable=False, server_default=false()),
+    Column("recovery", LargeBinary),  # a seckill.v1.Recovery
+    Column("watched", Boolean, nullable=False, server_default=true()),
+    Column("finished", Boolean, nullable=False, server_default=false()),
+    Column("archive_ms", BigInteger, nullable=False, server_default="0"),  # when a finished event's gate is given up
+    Column("archived", Boolean, nullable=False, server_default=false()),
+    Index("events_by_watched", "watched"),
     **EXACT_TEXT,
 )
 
@@ -82,6 +97,7 @@ orders = Table(
     Column("expires_ms", BigInteger, nullable=False),
     Column("updated_ms", BigInteger, nullable=False),
     Column("trace_id", String(32), nullable=False),
+    Column("recovered", Boolean, nullable=False, server_default=false()),
     UniqueConstraint("bucket", "id", name="orders_by_id"),
     **EXACT_TEXT,
 )
@@ -118,6 +134,9 @@ payments = Table(
     **EXACT_TEXT,
 )
 
+KEPT_MS = 2**62
+"""When a hold is due that a recovery keeps until the shop confirms its payments."""
+
 # A row stays until it is due, even if its order is paid: that saves every payment a write.
 holds = Table(
     "holds",
@@ -126,6 +145,16 @@ holds = Table(
     Column("event_id", Integer, primary_key=True),
     Column("order_id", String(32), primary_key=True),
     **EXACT_TEXT,
+)
+
+# One row: until when the shop could report payments, and how long it has to repeat those that it could not.
+uptime = Table(
+    "uptime",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("heartbeat_ms", BigInteger, nullable=False),
+    Column("outage_ended_ms", BigInteger, nullable=False),
+    Column("grace_ends_ms", BigInteger, nullable=False),
 )
 
 dead_letters = Table(

@@ -1,17 +1,17 @@
 """What the ledger adds up to: for audits, and for the fence that rebuilds the gate from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from itertools import compress
+from typing import Any
 
-from sqlalchemy import Connection, Engine, func, select, update
+from sqlalchemy import Connection, Engine, func, select
 
 from seckill.order.ledger import bulk
-from seckill.order.ledger.events import AnyRow, find_event, head_of, read_definition, set_guards, update_event
-from seckill.order.ledger.queries import parked_details
-from seckill.order.ledger.schema import ACCOUNTS, items, orders
+from seckill.order.ledger.events import definition_of, find_event, head_of
+from seckill.order.ledger.queries import following, parked_details
+from seckill.order.ledger.schema import ACCOUNTS, AnyRow, events, items, orders
 from seckill.sale.orders import WIRE_STATES, account_of
-from seckill.sale.refusals import Unavailable
 from seckill.v1.ledger_pb2 import ItemTotals, SnapshotResponse, Totals
 
 SNAPSHOT_PAGE = 2000
@@ -21,7 +21,7 @@ def _frozen_view(engine: Engine) -> Connection:
     return engine.connect().execution_options(isolation_level="REPEATABLE READ")
 
 
-def _recount(connection: Connection, event: AnyRow) -> tuple[int, dict[str, Counter[str]]]:
+def recount(connection: Connection, event: AnyRow) -> tuple[int, dict[str, Counter[str]]]:
     """The number of orders, and each item's units by account."""
     groups = (orders.c.sku, orders.c.state, orders.c.released)
     query = select(*groups, func.count(), func.sum(orders.c.quantity)).where(orders.c.event_id == event.id)
@@ -32,67 +32,57 @@ def _recount(connection: Connection, event: AnyRow) -> tuple[int, dict[str, Coun
     return count, units
 
 
-def _totals(connection: Connection, event: AnyRow, *, recount: bool) -> Totals:
-    totals = Totals(head=head_of(event), definition=read_definition(connection, event.name))
-    if recount:
-        totals.head.orders, units = _recount(connection, event)
-        totals.items.extend(ItemTotals(sku=sku, **accounts) for sku, accounts in units.items())
-    else:
-        counters = select(items.c.sku, *(items.c[account] for account in ACCOUNTS)).where(items.c.event_id == event.id)
-        totals.items.extend(ItemTotals(**row._asdict()) for row in connection.execute(counters))
-    return totals
-
-
-def read_totals(engine: Engine, name: str, *, recount: bool) -> Totals:
+def read_totals(engine: Engine, name: str, *, count_rows: bool) -> Totals:
     with _frozen_view(engine) as connection:
-        return _totals(connection, find_event(connection, name), recount=recount)
+        event, [totals] = find_event(connection, name), list_totals(connection, [name])
+        if count_rows:
+            totals.head.orders, units = recount(connection, event)
+            del totals.items[:]
+            totals.items.extend(ItemTotals(sku=sku, **accounts) for sku, accounts in units.items())
+        return totals
 
 
-def seal_epoch(connection: Connection, name: str, epoch: int) -> None:
-    """From here on nothing older can be stored. So the guards can fall, and the counters restart from the rows."""
-    event = find_event(connection, name, lock=True)
-    if event.epoch != epoch:
-        raise Unavailable(f"Epoch {epoch} of {name} was overtaken by epoch {event.epoch}.")
-    count, units = _recount(connection, event)
-    skus = connection.scalars(select(items.c.sku).where(items.c.event_id == event.id))
-    counted = bulk.given(connection, sku=str, **dict.fromkeys(ACCOUNTS, int))
-    taken = counted.c.reserved + counted.c.paid + counted.c.withheld
-    connection.execute(
-        update(items)
-        .where(items.c.event_id == event.id, items.c.sku == counted.c.sku)
-        .values(stock_guard=taken, **{account: counted.c[account] for account in ACCOUNTS}),
-        bulk.rows([(sku, *(units[sku][account] for account in ACCOUNTS)) for sku in skus]),
-    )
-    set_guards(connection, event, read_definition(connection, name).event, may_fall=True)
-    update_event(connection, event.id, sealed_epoch=epoch, orders=count)
+def list_totals(connection: Connection, names: Sequence[str]) -> list[Totals]:
+    rows = connection.execute(select(events).where(events.c.name.in_(names))).all()
+    by_id = {row.id: Totals(head=head_of(connection, row), definition=definition_of(row)) for row in rows}
+    counters = select(items.c.event_id, items.c.sku, *(items.c[account] for account in ACCOUNTS))
+    for event_id, sku, *counts in connection.execute(counters.where(items.c.event_id.in_(by_id))):
+        by_id[event_id].items.add(sku=sku, **dict(zip(ACCOUNTS, counts, strict=True)))
+    return list(by_id.values())
 
 
 def snapshot(engine: Engine, name: str) -> Generator[SnapshotResponse]:
     with _frozen_view(engine) as connection:
         event = find_event(connection, name)
-        yield SnapshotResponse(totals=_totals(connection, event, recount=False))
+        yield SnapshotResponse(totals=list_totals(connection, [name])[0])
         c, after = orders.c, 0
         query = bulk.packed(
-            engine.dialect.name, c.parked, c.id, c.sku, c.quantity, c.state, c.accepted_ms, c.expires_ms, c.price
-        )
-        query = query.where(c.event_id == event.id).order_by(c.sequence)
-        while after < event.sequence:
-            page = bulk.unpacked(connection.execute(query.where(c.sequence.between(after + 1, after + SNAPSHOT_PAGE))))
-            after += SNAPSHOT_PAGE
-            if not page:
-                continue
-            parked, ids, skus, quantities, states, accepted, expires, prices = zip(*page, strict=True)
-            if any(parked):
-                details = parked_details(connection, event.id, list(compress(ids, parked)))
-                prices = tuple(
-                    details[id].price if id in details else price for id, price in zip(ids, prices, strict=True)
-                )
-            yield SnapshotResponse(
-                ids=ids,
-                skus=skus,
-                quantities=quantities,
-                states=[WIRE_STATES[state] for state in states],
-                accepted_ms=accepted,
-                expires_ms=expires,
-                prices=prices,
-            )
+            engine.dialect.name,
+            c.sequence, c.parked, c.id, c.buyer, c.sku, c.quantity, c.state, c.accepted_ms, c.expires_ms, c.price,
+            c.version, c.released, c.payment_reference, c.flags,
+        )  # fmt: skip
+        while rows := bulk.unpacked(connection.execute(following(query, event.id, after, SNAPSHOT_PAGE))):
+            after = rows[-1][0]
+            yield _snapshot_page(connection, event, rows)
+
+
+def _snapshot_page(connection: Connection, event: AnyRow, rows: list[list[Any]]) -> SnapshotResponse:
+    _, parked, ids, buyers, skus, quantities, states, accepted, expires, prices, versions, *_ = zip(*rows, strict=True)
+    page = SnapshotResponse(
+        ids=ids,
+        buyers=buyers,
+        skus=skus,
+        quantities=quantities,
+        states=[WIRE_STATES[state] for state in states],
+        accepted_ms=accepted,
+        expires_ms=expires,
+        prices=prices,
+    )
+    for id, whole in parked_details(connection, event.id, list(compress(ids, parked))).items():
+        page.buyers[ids.index(id)], page.prices[ids.index(id)] = whole.buyer, whole.price
+    for place, version in enumerate(versions):
+        if version > 1:
+            changes, (released, reference, flags) = page.changes[place], rows[place][-3:]
+            changes.version, changes.released = version, bool(released)
+            changes.payment_reference, changes.flags = reference, flags
+    return page

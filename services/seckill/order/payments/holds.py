@@ -8,12 +8,16 @@ from functools import partial
 from prometheus_client import Counter, Gauge
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
-from seckill.order.ledger.events import now_ms
-from seckill.order.ledger.schema import events, holds
+from seckill.order.ledger.events import find_event, now_ms, recovery_of
+from seckill.order.ledger.queries import find_orders
+from seckill.order.ledger.schema import KEPT_MS, events, holds
+from seckill.order.payments.grace import begin_grace, read_uptime, record_heartbeat
 from seckill.order.payments.transitions import Command, Result, apply_commands
 from seckill.runtime.concurrency.batching import isolate, reason_of
 from seckill.runtime.stores.database import Database
 from seckill.sale.orders import expire
+from seckill.sale.refusals import Unavailable
+from seckill.v1.sale_pb2 import ORDER_STATE_RESERVED
 
 log = logging.getLogger(__name__)
 Hold = tuple[int, str]
@@ -27,11 +31,15 @@ PAGE = 2000
 OVERDUE = Gauge("seckill_hold_overdue_seconds", "How long the oldest hold that has not been handled has been due.")
 EXPIRED = Counter("seckill_holds_expired", "Orders that expired unpaid.", ["event"])
 
-_SELECT_DUE = select(holds).where(holds.c.due_ms <= bindparam("now_ms")).order_by(holds.c.due_ms).limit(PAGE)
+_SELECT_DUE = select(holds).where(holds.c.due_ms <= bindparam("until_ms")).order_by(holds.c.due_ms).limit(PAGE)
+_SELECT_OTHERS_DUE = _SELECT_DUE.where(holds.c.event_id.not_in(bindparam("skipped", expanding=True)))
 
 
-def _due(connection: Connection) -> dict[tuple[int, str], list[Hold]]:
-    due = connection.execute(_SELECT_DUE, {"now_ms": now_ms()}).all()
+def _due(connection: Connection, skipped: list[int]) -> dict[tuple[int, str], list[Hold]]:
+    # With no heartbeat ever, no gateway has run, and the shop cannot have missed one.
+    until_ms = min(now_ms(), read_uptime(connection).heartbeat_ms or now_ms())
+    query = _SELECT_OTHERS_DUE if skipped else _SELECT_DUE
+    due = connection.execute(query, {"until_ms": until_ms, "skipped": skipped}).all()
     if not due:
         return {}
     named = select(events.c.id, events.c.name).where(events.c.id.in_({hold.event_id for hold in due}))
@@ -48,30 +56,68 @@ def _among(event_id: int, due: Sequence[Hold]) -> ColumnElement[bool]:
 
 
 def _expire(connection: Connection, event_id: int, name: str, due: Sequence[Hold]) -> int:
+    event, uptime = find_event(connection, name, lock=True), read_uptime(connection)
+    in_grace = uptime.grace_ends_ms > min(now_ms(), uptime.heartbeat_ms or now_ms())
+    for accepted_ms, due_ms in (
+        (recovery_of(event).holds_kept_until_confirmed_ms, KEPT_MS),
+        (uptime.outage_ended_ms if in_grace else 0, uptime.grace_ends_ms),
+    ):
+        if accepted_ms and due:
+            found = find_orders(connection, event, (id for _, id in due)).values()
+            spared = {o.id for o in found if o.state == ORDER_STATE_RESERVED and o.accepted_ms <= accepted_ms}
+            if spared:
+                _postpone(connection, event_id, [hold for hold in due if hold[1] in spared], due_ms)
+                due = [hold for hold in due if hold[1] not in spared]
+    if not due:
+        return 0
     results = apply_commands(connection, name, [Command(id, expire, trace=("", "")) for _, id in due])
     connection.execute(delete(holds).where(_among(event_id, due)))
     return sum(isinstance(result, Result) and result.changed for result in results)
 
 
-def _postpone(connection: Connection, event_id: int, hold: Hold) -> None:
-    connection.execute(update(holds).where(_among(event_id, [hold])).values(due_ms=now_ms() + POSTPONE_MS))
+def _postpone(connection: Connection, event_id: int, due: Sequence[Hold], due_ms: int) -> None:
+    connection.execute(update(holds).where(_among(event_id, due)).values(due_ms=due_ms))
 
 
 class Expiry:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._oldest_ms = 0
+    def __init__(self, database: Database, min_grace_s: float) -> None:
+        self._database, self._min_grace_s = database, min_grace_s
+        self._oldest_ms, self._interrupted = 0, False
         OVERDUE.set_function(lambda: (now_ms() - self._oldest_ms) / 1000 if self._oldest_ms else 0)
+
+    def note_interruption(self) -> None:
+        """This process could not accept a payment. The grace begins once the database can be told."""
+        self._interrupted = True
+
+    async def heartbeat(self, *, interrupted: bool) -> None:
+        await self._database.transact(record_heartbeat, interrupted=interrupted, min_grace_s=self._min_grace_s)
 
     async def expire_due(self) -> None:
         """Replicas may meet on the same holds: the second finds nothing left to change."""
-        while by_event := await self._database.transact(_due):
-            self._oldest_ms = min(due[0][0] for due in by_event.values())
+        unavailable: dict[int, Unavailable] = {}
+        while by_event := await self._next_page(list(unavailable)):
+            if not unavailable:
+                self._oldest_ms = min(due[0][0] for due in by_event.values())
             for (event_id, name), due in by_event.items():
-                for hold, error in await isolate(due, partial(self._expire, event_id, name)):
-                    log.error("Order %s of %s cannot be expired: %s", hold[1], name, reason_of(error))
-                    await self._database.transact(_postpone, event_id, hold)
+                try:
+                    for hold, error in await isolate(due, partial(self._expire, event_id, name)):
+                        log.error("Order %s of %s cannot be expired: %s", hold[1], name, reason_of(error))
+                        await self._database.transact(_postpone, event_id, [hold], now_ms() + POSTPONE_MS)
+                except Unavailable as outage:  # an event that awaits its recovery holds up no other
+                    unavailable[event_id] = outage
+        if unavailable:
+            raise next(iter(unavailable.values()))
         self._oldest_ms = 0
+
+    async def _next_page(self, skipped: list[int]) -> dict[tuple[int, str], list[Hold]]:
+        if self._interrupted:
+            self._interrupted = False
+            try:
+                await self._database.transact(begin_grace, self._min_grace_s)
+            except Unavailable:
+                self._interrupted = True
+                raise
+        return await self._database.transact(_due, skipped)
 
     async def _expire(self, event_id: int, name: str, due: Sequence[Hold]) -> None:
         EXPIRED.labels(name).inc(await self._database.transact(_expire, event_id, name, due))

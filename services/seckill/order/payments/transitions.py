@@ -9,15 +9,17 @@ from sqlalchemy import Connection, insert, literal, select, update
 
 from seckill.order.ledger import bulk
 from seckill.order.ledger.accounts import add_to_accounts
-from seckill.order.ledger.events import AnyRow, find_event, now_ms, update_event
+from seckill.order.ledger.events import find_event, now_ms, recovery_of, update_event
+from seckill.order.ledger.incarnation import incarnation
 from seckill.order.ledger.queries import find_orders
-from seckill.order.ledger.schema import bucket_of, changes, orders, payments
+from seckill.order.ledger.schema import AnyRow, bucket_of, changes, orders, payments
 from seckill.runtime.telemetry.traces import current_ids
 from seckill.sale import orders as rules
 from seckill.sale.orders import WIRE_STATES, OrderStatus, State, account_of
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.sale_pb2 import Money, Order
 
+RECOVERED = "recovered"
 _STATES = {number: State(name) for name, number in WIRE_STATES.items()}
 
 
@@ -28,9 +30,17 @@ class Payment:
 
 
 @dataclass(frozen=True)
+class Recovered:
+    """The status that the gate remembers, and the version that had it."""
+
+    status: OrderStatus
+    version: int
+
+
+@dataclass(frozen=True)
 class Command:
     order_id: str
-    action: Payment | Callable[[OrderStatus], OrderStatus]
+    action: Payment | Recovered | Callable[[OrderStatus], OrderStatus]
     announce: str = ""
     """Puts a row of this kind in the feed even if the order's status stays the same."""
     trace: tuple[str, str] = field(default_factory=current_ids)
@@ -41,11 +51,19 @@ class Result:
     order: Order
     flag: str = ""
     changed: bool = False
+    position: tuple[str, int] = ("", 0)
+    """Of a change: the database's incarnation, and the feed number."""
 
 
-def apply_commands(connection: Connection, name: str, commands: Sequence[Command]) -> list[Result | Refusal]:
+def status_of(order: Order) -> OrderStatus:
+    return OrderStatus(_STATES[order.state], order.released, order.payment_reference, frozenset(order.flags))
+
+
+def apply_commands(
+    connection: Connection, name: str, commands: Sequence[Command], *, fence_epoch: int = 0
+) -> list[Result | Refusal]:
     """In order, with one result for each. A command that is refused changes nothing."""
-    work = _Transaction(connection, find_event(connection, name, lock=True), commands)
+    work = _Transaction(connection, find_event(connection, name, lock=True, fence_epoch=fence_epoch), commands)
     results: list[Result | Refusal] = []
     for command in commands:
         try:
@@ -62,12 +80,12 @@ class _Transaction:
         self._orders = find_orders(connection, event, (command.order_id for command in commands))
         self._read_versions: dict[str, int] = {}
         self._payments = self._read_payments(
-            [c.order_id for c in commands if isinstance(c.action, Payment) and c.order_id in self._orders]
+            [c.order_id for c in commands if isinstance(c.action, Payment | Recovered) and c.order_id in self._orders]
         )
         self._new_payments: list[tuple[int | str, ...]] = []
         self._changes: list[tuple[int | str, ...]] = []
         self._units: dict[str, Counter[str]] = defaultdict(Counter)
-        self._refunds_due = 0
+        self._refunds_due, self._version_floor = 0, recovery_of(event).version_floor
 
     def _read_payments(self, ids: list[str]) -> dict[tuple[str, str], str]:
         """The flag of each payment, by order and reference. An order with neither reference nor flag has none."""
@@ -83,8 +101,13 @@ class _Transaction:
         order, action = self._orders.get(command.order_id), command.action
         if order is None:
             raise Refusal(Code.NOT_FOUND, "There is no such order.")
-        before = OrderStatus(_STATES[order.state], order.released, order.payment_reference, frozenset(order.flags))
+        before = status_of(order)
         flag, kind = "", command.announce
+        if isinstance(action, Recovered):
+            after = action.status
+            if after.reference and (order.id, after.reference) not in self._payments:  # so that a repeat is known
+                self._new_payments.append((bucket_of(self._event.id, order.id), order.id, after.reference, "", ""))
+            return Result(self._change(order, before, after, RECOVERED, command.trace, action.version), changed=True)
         if not isinstance(action, Payment):
             after = action(before)
         elif (order.id, action.reference) in self._payments:
@@ -100,13 +123,19 @@ class _Transaction:
             kind = after.state
         elif after.released != before.released:
             kind = "restocked"
-        return Result(self._change(order, before, after, kind, command.trace), flag, True) if kind else Result(order)
+        if not kind:
+            return Result(order)
+        order = self._change(order, before, after, kind, command.trace, order.version)
+        return Result(order, flag, True, (incarnation(self._connection), self._event.sequence + len(self._changes)))
 
-    def _change(self, old: Order, before: OrderStatus, after: OrderStatus, kind: str, trace: tuple[str, str]) -> Order:
+    def _change(
+        self, old: Order, before: OrderStatus, after: OrderStatus, kind: str, trace: tuple[str, str], version: int
+    ) -> Order:
         self._read_versions.setdefault(old.id, old.version)
         order = self._orders[old.id] = Order()  # a copy, as an earlier command's result holds the old one
         order.CopyFrom(old)
-        order.state, order.version, order.updated_ms = WIRE_STATES[after.state], old.version + 1, self._now_ms
+        order.state, order.updated_ms = WIRE_STATES[after.state], self._now_ms
+        order.version, order.recovered = max(version, self._version_floor) + 1, old.recovered or kind == RECOVERED
         order.released, order.payment_reference, order.flags[:] = after.released, after.reference, sorted(after.flags)
         self._units[order.sku][account_of(before.state, before.released)] -= order.quantity
         self._units[order.sku][account_of(after.state, after.released)] += order.quantity
@@ -133,10 +162,10 @@ class _Transaction:
 
     def _update_orders(self) -> None:
         """The version check holds even against a writer that does not take the event's lock."""
-        given = bulk.given(self._connection, bucket=int, id=str, read_version=int, **_STATUS_COLUMNS)
-        values = {name: given.c[name] for name in _STATUS_COLUMNS}
+        given = bulk.given(self._connection, bucket=int, id=str, read_version=int, recovered=bool, **_STATUS_COLUMNS)
+        values = {name: given.c[name] for name in ("recovered", *_STATUS_COLUMNS)}
         rows = [
-            (bucket_of(self._event.id, id), id, version, *_status_row(self._orders[id]))
+            (bucket_of(self._event.id, id), id, version, self._orders[id].recovered, *_status_row(self._orders[id]))
             for id, version in self._read_versions.items()
         ]
         statement = (

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from seckill.order.ledger.events import AnyRow, now_ms
+from seckill.order.ledger.events import now_ms
 from seckill.order.ledger.feed import read_changes
-from seckill.order.ledger.schema import events
+from seckill.order.ledger.schema import AnyRow, events
 from seckill.order.webhooks.leader import Leadership
 from seckill.order.webhooks.tables import FRESH, cursors, deliveries
 from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Change, Event

@@ -18,6 +18,10 @@ Response = TypeVar("Response")
 DEADLINE_S = 5.0
 
 
+class NoAnswer(Unavailable):
+    """The call may not have reached the service."""
+
+
 class Downstream:
     """A channel to all replicas of one service, behind a breaker. Its calls raise only Refusal."""
 
@@ -78,10 +82,10 @@ class Downstream:
                 if code == Code.UNAUTHENTICATED:
                     raise Unavailable(f"The {self._name} service refused SECKILL_INTERNAL_TOKEN.") from error
                 if code is None:
-                    raise Unavailable(f"The {self._name} service did not answer: {error.details()}") from error
+                    raise NoAnswer(f"The {self._name} service did not answer: {error.details()}") from error
                 refusal = refusal_of(str(code), error.details() or "")
             except (TimeoutError, asyncio.InvalidStateError) as error:  # the second is a write to a finished stream
-                raise Unavailable(f"The {self._name} service did not answer in time.") from error
+                raise NoAnswer(f"The {self._name} service did not answer in time.") from error
         if refusal:
             raise refusal
 

@@ -22,3 +22,11 @@ class ProcessSettings(BaseModel):
     grpc_tls_dir: Path | None = Field(None, description="A folder with tls.crt, tls.key and ca.crt for gRPC.")
     event: str = Field("", description="The event that a worker stores.")
     check_interval_s: float = Field(5, gt=0, description="How often inventory compares Redis with the ledger.")
+    outage_grace_s: float = Field(
+        30,
+        ge=0,
+        description="The least time after an outage in which the shop can repeat payments before holds expire.",
+    )
+    gate_retention_s: float = Field(
+        86_400, ge=0, description="How long an ended sale stays in Redis after its last hold."
+    )

@@ -19,7 +19,8 @@ from seckill.sale.refusals import Unavailable
 
 # The fence is Redis's clock and not a counter, so that it keeps rising after Redis has lost its data.
 # The owner may find the lock its own already, because a client resends a script whose reply was lost.
-_ACQUIRE = """
+# It works in a full Redis, as freeing a sale's keys takes its lock.
+_ACQUIRE = """#!lua flags=allow-oom
 local owner = redis.call('SET', KEYS[1], ARGV[1], 'NX', 'GET', 'PX', ARGV[2])
 if owner and owner ~= ARGV[1] then return 0 end
 local time = redis.call('TIME')

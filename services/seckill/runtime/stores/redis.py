@@ -27,6 +27,9 @@ REDIS = Store("Redis", "SECKILL_REDIS")
 TIMEOUT_S = 1.5
 SENTINEL_TIMEOUT_S = 0.5
 MAX_CONNECTIONS = 64
+NEARLY_FULL = 0.8
+_REMEDY = "raise its maxmemory, or delete finished events."
+REDIS_IS_FULL = f"Redis is full, so nobody can buy: {_REMEDY}"
 
 _PORTS = {"": 6379, "+sentinel": 26379, "+cluster": 6379}
 _SCHEMES = {f"{base}{topology}": port for base in ("redis", "rediss") for topology, port in _PORTS.items()}
@@ -125,15 +128,19 @@ async def forget_primary(redis: Redis) -> None:
         await reconnect(redis)
 
 
-async def eviction_problem(redis: Redis) -> str:
-    """A sentence if Redis could evict keys that have no expiry, and otherwise nothing. CONFIG is often blocked."""
+async def memory_risks(redis: Redis) -> tuple[float, str]:
+    """The fullest primary's share of its limit, and a sentence if it is nearly full or could evict a sale's keys."""
     with redis_errors():
         if isinstance(client := cast(object, redis), RedisCluster):
             await client.initialize()
             reports = await asyncio.gather(*(client.info("memory", target_nodes=n) for n in client.get_primaries()))
         else:
             reports = [await redis.info("memory")]
-    for memory in reports:
+    ratio = max(
+        (memory["used_memory"] / memory["maxmemory"] for memory in reports if memory.get("maxmemory")), default=0
+    )
+    for memory in reports:  # from INFO, as CONFIG is often blocked
         if memory.get("maxmemory") and (policy := str(memory.get("maxmemory_policy"))).startswith("allkeys"):
-            return f"Redis may evict a sale's keys: set its maxmemory-policy to noeviction, not {policy}."
-    return ""
+            return ratio, f"Redis may evict a sale's keys: set its maxmemory-policy to noeviction, not {policy}."
+    nearly_full = f"Redis has used over {NEARLY_FULL:.0%} of its maxmemory. When it is full, nobody can buy: {_REMEDY}"
+    return ratio, nearly_full if ratio > NEARLY_FULL else ""

@@ -14,7 +14,8 @@ local BUCKETS = KEYS[8]      -- buyer's hash -> when that buyer's token bucket i
 local OLD_BUCKETS = KEYS[9]  -- the same, from the period before
 
 local SKU, QUANTITY, ORDER_STATE, ACCEPTED_MS, EXPIRES_MS, PRICE, BATCH, PREVIOUS = 1, 2, 3, 4, 5, 6, 7, 8
-local NEWEST, LIVE_UNITS, LIVE_BY_SKU = 1, 2, 3
+local CHANGES = 9  -- once the order has changed: its version, whether it is released, its payment reference, its flags
+local NEWEST, LIVE_UNITS, LIVE_BY_SKU, NAME = 1, 2, 3, 4
 
 local call, encode, decode, sub = redis.call, cmsgpack.pack, cmsgpack.unpack, string.sub
 
@@ -54,7 +55,7 @@ local function trusted_state(loading)
   local server, replicated = identify()
   if state.server ~= server then return nil, redis.error_reply('CLOSED Redis restarted or failed over') end
   if not is_whole(state) then return nil, redis.error_reply('CLOSED some of its keys are lost') end
-  if not state.open and not loading then return nil, redis.error_reply('CLOSED it is being rebuilt') end
+  if state.copy_epoch or not (state.open or loading) then return nil, redis.error_reply('CLOSED it is being rebuilt') end
   return state, replicated
 end
 
@@ -62,6 +63,14 @@ local function state_in_epoch(epoch, loading)
   local state, problem = trusted_state(loading)
   if state and state.epoch ~= epoch then return nil, redis.error_reply('CLOSED its epoch has changed') end
   return state, problem
+end
+
+-- Whether Redis refuses to grow, or else the error that makes it refuse writes. The probe itself changes nothing.
+local function is_full()
+  local reply = redis.pcall('SET', STATE, '', 'NX')
+  if type(reply) ~= 'table' or not reply.err then return false end
+  if sub(reply.err, 1, 3) == 'OOM' then return true end
+  return false, reply
 end
 
 -- A hash's values, decoded on first use. `save` writes those that were `put`, and then those marked in `changed`.
@@ -116,7 +125,7 @@ end
 local function adder(order)
   local sku, units = order[SKU], is_live(order[ORDER_STATE]) and order[QUANTITY]
   local first_order, before_key, after_key
-  return function(id, buyer_hash)
+  return function(id, buyer_hash, name)
     local key = sub(id, BUYER_HASH_LENGTH + 1)
     new_keys[#new_keys + 1] = key
     if buyers.values[buyer_hash] then
@@ -127,11 +136,11 @@ local function adder(order)
     end
     if not first_order then
       order[PREVIOUS] = ''
-      local buyer = encode({key, units or 0, units and {[sku] = units} or {}})
-      first_order, before_key, after_key = encode(order), sub(buyer, 1, 2), sub(buyer, 3 + KEY_HASH_LENGTH)
+      local buyer = encode({key, units or 0, units and {[sku] = units} or {}, ''})
+      first_order, before_key, after_key = encode(order), sub(buyer, 1, 2), sub(buyer, 3 + KEY_HASH_LENGTH, -2)
     end
     orders.put(id, first_order)
-    buyers.put(buyer_hash, before_key .. key .. after_key)
+    buyers.put(buyer_hash, before_key .. key .. after_key .. encode(name))
   end
 end
 
@@ -158,6 +167,15 @@ local function save(state)
   call('SET', STATE, encode(state))
 end
 
+local function empty(epoch, stamped_ms, stopped)
+  call('UNLINK', unpack(KEYS, 2))
+  save({
+    epoch = epoch, open = false, server = (identify()), stamped_ms = stamped_ms, stopped = stopped, has_buyers = true,
+    revision = 0, transition = 0, orders = 0, buyers = 0, items = 0, most_held = 0,
+    unsettled = 0, outbox = {}, batches = 0, event_full_us = 0, rotated_ms = now_ms,
+  })
+end
+
 -- Winners who should have been published by now. Until they are, nobody can say that their units are sold.
 local function stale_batches(state)
   local stale = {}
@@ -172,16 +190,19 @@ local function new_item()
 end
 
 -- Stock is a total, so an edit moves what is available by the difference, below zero if need be.
+-- The top figures are for the guards of a ledger that has lost some edits.
 local function define(state, terms, definition)
   local function restock(sku, wanted)
     local item = items.get(sku) or new_item()
     item.available, item.stock = item.available + wanted.stock - item.stock, wanted.stock
     item.limit, item.price = wanted.limit, wanted.price
+    item.top_stock = math.max(item.top_stock or 0, item.stock)
+    item.top_limit = math.max(item.top_limit or 0, item.limit == 0 and MAX_QUANTITY or item.limit or 0)
     items.values[sku], items.changed[sku] = item, true
   end
   for _, sku in ipairs(call('HKEYS', ITEMS)) do restock(sku, {stock = 0}) end  -- with no price, it is not on sale
   for sku, wanted in pairs(terms.items) do restock(sku, wanted) end
   terms.items = nil
-  state.terms, state.revision = terms, terms.revision
+  state.terms, state.revision, state.top_limit = terms, terms.revision, math.max(state.top_limit or 0, terms.limit)
   call('SET', DEFINITION, definition)
 end

@@ -11,7 +11,7 @@ orders.fetch(ids)
 buyers.fetch(hashes)
 
 for i, transition in ipairs(transitions) do
-  local sequence, id, next_state, releases = unpack(transition)
+  local sequence, id, next_state, releases, changes = unpack(transition)
   if sequence > state.transition then
     local order = orders.get(id)
     if not order then return redis.error_reply('CLOSED it lacks an order that the ledger has') end
@@ -26,7 +26,7 @@ for i, transition in ipairs(transitions) do
       item.available, item.released = item.available + quantity, item.released + quantity
       if next_state == REFUNDED then item.final = item.final - quantity end
     end
-    order[ORDER_STATE], orders.changed[id], items.changed[sku] = next_state, true, true
+    order[ORDER_STATE], order[CHANGES], orders.changed[id], items.changed[sku] = next_state, changes, true, true
     state.transition = sequence
   end
 end

@@ -1,6 +1,6 @@
 -- Decides a batch of attempts, in order.
 -- ARGV[1]: ids, SKUs, quantities and event-token marks, as columns, and two switches.
--- ARGV[2]: the rest of what publishing needs, which only passes through to the outbox.
+-- ARGV[2]: the rest of what publishing needs, which passes through to the outbox.
 
 local state, replicated = trusted_state()
 if not state then return replicated end
@@ -10,12 +10,18 @@ local ids, skus, quantities, event_tokens = batch.ids, batch.skus, batch.quantit
 local terms, number = state.terms, state.batches + 1
 local expires_ms = terms.hold_ms > 0 and now_ms + terms.hold_ms or 0
 local is_stale = #stale_batches(state) > 0
-local may_grant = batch.may_publish and state.unsettled < MAX_OUTBOX_BATCHES
 
 local shut
 if now_ms >= terms.ends_ms then shut = ENDED
-elseif terms.paused then shut = PAUSED
+elseif terms.paused or state.stopped then shut = PAUSED
 elseif now_ms < terms.starts_ms then shut = NOT_STARTED end
+
+-- A full Redis still answers repeats and refusals, and writes nothing.
+local full, refusal
+if not shut then full, refusal = is_full() end
+if refusal then return refusal end
+local may_write = not shut and not full
+local may_grant = may_write and batch.may_publish and state.unsettled < MAX_OUTBOX_BATCHES
 
 local hashes = buyer_hashes(ids)
 buyers.fetch(hashes)
@@ -60,6 +66,7 @@ local function live_order(buyer_hash, sku)
 end
 
 local winners, prices, awaited, adders = {}, {}, {}, {}
+local names
 
 -- What follows the buyer's bucket.
 local function sell(i, item, buyer)
@@ -90,7 +97,8 @@ local function sell(i, item, buyer)
     adders[sku], items.changed[sku], prices[#prices + 1] = by_quantity, true, {sku, item.price}
   end
   by_quantity[quantity] = by_quantity[quantity] or adder({sku, quantity, QUEUED, now_ms, expires_ms, item.price, number})
-  by_quantity[quantity](ids[i], hashes[i])
+  names = names or decode(ARGV[2]).buyers
+  by_quantity[quantity](ids[i], hashes[i], names[i])
   winners[#winners + 1] = i - 1
   return ACCEPTED
 end
@@ -131,7 +139,7 @@ for i = 1, #ids do
 end
 
 local leased = {}
-if batch.wants_lease and not shut and not is_stale and state.orders + #winners <= MAX_LEASED_ORDERS then
+if batch.wants_lease and may_write and not is_stale and state.orders + #winners <= MAX_LEASED_ORDERS then
   for sku, item in pairs(items.values) do
     if item and item.price and item.available <= 0 then
       item.leased_until_ms, items.changed[sku] = now_ms + LEASE_MS + 1, true
@@ -145,7 +153,7 @@ if #winners > 0 then
   call('HSET', OUTBOX, number, '\147' .. encode(grant) .. ARGV[1] .. ARGV[2])  -- \147 starts a list of three
   state.batches, state.outbox[number], state.unsettled = number, now_ms, state.unsettled + 1
 end
-if next(spent) then
+if may_write and next(spent) then
   local fields, n = {}, 0
   for hash, full_us in pairs(spent) do fields[n + 1], fields[n + 2], n = hash, struct.pack('d', full_us), n + 2 end
   call('HSET', BUCKETS, unpack(fields))
@@ -156,9 +164,9 @@ if next(spent) then
     state.rotated_ms = now_ms
   end
 end
-if not shut then save(state) end
+if may_write then save(state) end
 
 return encode({
-  outcomes = outcomes, notes = notes, grant = grant, awaited = awaited, replicated = replicated,
+  outcomes = outcomes, notes = notes, grant = grant, awaited = awaited, replicated = replicated, full = full,
   leased = leased, lease_ms = math.max(0, math.min(LEASE_MS, terms.ends_ms - now_ms)), orders = state.orders,
 })

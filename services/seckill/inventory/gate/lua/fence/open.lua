@@ -10,10 +10,11 @@ for _, counts in ipairs(ledger.items) do
   local item = items.get(counts.sku) or new_item()
   item.granted, item.released, item.final = counts.granted, counts.released, counts.final
   item.available = item.stock - counts.granted + counts.released
+  item.top_stock = math.max(item.stock, counts.granted - counts.released)
   -- The leases of the epoch before are unknown, but none was granted after the stamp.
   if state.epoch > 1 then item.leased_until_ms = state.stamped_ms + LEASE_MS + 1 end
   items.values[counts.sku], items.changed[counts.sku] = item, true
 end
-state.open, state.transition = true, ledger.transition
+state.open, state.transition, state.sequence, state.stored = true, ledger.transition, ledger.sequence, ledger.orders
 save(state)
 return 1

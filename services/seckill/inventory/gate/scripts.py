@@ -1,0 +1,35 @@
+"""The sources of the gate's scripts: each file of lua/, after the constants and common.lua."""
+
+from pathlib import Path
+
+from seckill.sale.ids import BUYER_HASH_LENGTH, KEY_HASH_LENGTH, MAX_QUANTITY
+from seckill.sale.limits import MAX_LEASED_ORDERS
+from seckill.v1.inventory_pb2 import Outcome
+from seckill.v1.sale_pb2 import OrderState
+
+LEASE_MS = 500
+STALE_MS = 1000
+MAX_OUTBOX_BATCHES = 256
+# These must work in a full Redis, to stop a sale or to free its keys. They add next to nothing.
+_EVEN_IF_FULL = ("define", "follow", "stop", "stamp", "open")
+
+_CONSTANTS = {
+    "LEASE_MS": LEASE_MS,
+    "STALE_MS": STALE_MS,
+    "MAX_OUTBOX_BATCHES": MAX_OUTBOX_BATCHES,
+    "MAX_LEASED_ORDERS": MAX_LEASED_ORDERS,
+    "MAX_QUANTITY": MAX_QUANTITY,
+    "BUYER_HASH_LENGTH": BUYER_HASH_LENGTH,
+    "KEY_HASH_LENGTH": KEY_HASH_LENGTH,
+    **{name.removeprefix("OUTCOME_"): number for name, number in Outcome.items() if number},
+    **{name.removeprefix("ORDER_STATE_"): number for name, number in OrderState.items() if number},
+}
+
+
+def script_sources() -> dict[str, str]:
+    sources = {path.stem: path.read_text() for path in Path(__file__).with_name("lua").rglob("*.lua")}
+    common = f"local {', '.join(_CONSTANTS)} = {', '.join(map(str, _CONSTANTS.values()))}\n" + sources.pop("common")
+    return {
+        name: ("#!lua flags=allow-oom\n" if name in _EVEN_IF_FULL else "") + common + source
+        for name, source in sources.items()
+    }

@@ -1,0 +1,112 @@
+"""Defining an event, and the guards that its definitions set."""
+
+from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from seckill.order.ledger import bulk
+from seckill.order.ledger.events import find_event, now_ms, read_definition, update_event
+from seckill.order.ledger.incarnation import incarnation
+from seckill.order.ledger.schema import ACCOUNTS, KEPT_MS, TAKEN, AnyRow, events, holds, items
+from seckill.sale.ids import MAX_QUANTITY, MAX_SKU_LENGTH, is_event_name
+from seckill.sale.orders import is_amount, is_currency
+from seckill.sale.refusals import Code, Refusal, Unavailable
+from seckill.v1.ledger_pb2 import DefineRequest, DefineResponse
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_RETIRED, Definition, Event
+
+
+def define(connection: Connection, request: DefineRequest) -> DefineResponse:
+    """Numbers a new revision if the request changes anything. What was sold is never touched."""
+    if request.HasField("event"):
+        _check(request.name, request.event)
+        create_if_absent(connection, request.name)
+    row = find_event(connection, request.name, lock=True)
+    before = read_definition(connection, request.name)
+    after = Definition()
+    after.CopyFrom(before)
+    if request.HasField("event"):
+        after.event.CopyFrom(request.event)
+        after.lifecycle = LIFECYCLE_ACTIVE
+    elif request.HasField("halted"):
+        after.halted = request.halted
+    elif request.confirm_recovery and before.recovery.holds_kept_until_confirmed_ms:
+        after.recovery.holds_kept_until_confirmed_ms = 0
+        kept = update(holds).where(holds.c.due_ms == KEPT_MS, holds.c.event_id == row.id)
+        connection.execute(kept.values(due_ms=now_ms()))
+    elif request.lifecycle == before.lifecycle + 1:
+        after.lifecycle = request.lifecycle
+    if after != before:
+        after.revision += 1
+        write_definition(connection, row, before, after)
+    return DefineResponse(definition=after, resumed=before.lifecycle != after.lifecycle == LIFECYCLE_ACTIVE)
+
+
+def write_definition(connection: Connection, row: AnyRow, before: Definition, after: Definition) -> None:
+    stage: dict[str, object] = {}
+    if after.lifecycle >= LIFECYCLE_RETIRED:
+        stage = {"finished": True, "archive_ms": 0}
+    elif after.event != before.event or after.lifecycle < before.lifecycle:  # it may sell again
+        stage = {"finished": False, "archived": False, "incarnation": incarnation(connection)}
+        stage |= {"verified_sequence": row.sequence} if row.incarnation != stage["incarnation"] else {}
+    update_event(
+        connection,
+        row.id,
+        definition=after.event.SerializeToString(),
+        revision=after.revision,
+        halted=after.halted,
+        lifecycle=after.lifecycle,
+        recovery=after.recovery.SerializeToString() or None,
+        writes_per_second=after.event.writes_per_second,
+        **stage,
+    )
+    set_guards(connection, row, after.event, may_fall=False)
+
+
+def _check(name: str, event: Event) -> None:
+    """The CRD explains these to its users. This is for callers of the API, who could otherwise break the ledger."""
+    skus = [item.sku for item in event.items]
+    prices = [item.price for item in event.items if item.HasField("price")]
+    faults = {
+        "its name must be a Kubernetes name": name != event.name or not is_event_name(name),
+        "it needs items with distinct SKUs": not skus or len(set(skus)) < len(skus),
+        f"a SKU has 1 to {MAX_SKU_LENGTH} characters": not all(0 < len(sku) <= MAX_SKU_LENGTH for sku in skus),
+        f"a stock is at most {MAX_QUANTITY}": any(item.stock > MAX_QUANTITY for item in event.items),
+        "a price needs a decimal and a currency": not all(
+            is_amount(price.amount) and is_currency(price.currency) for price in prices
+        ),
+        "it needs a limit per buyer and partitions": not event.limit_per_buyer or not event.partitions,
+    }
+    if broken := [rule for rule, is_broken in faults.items() if is_broken]:
+        raise Refusal(Code.BAD_REQUEST, f"The event is invalid: {'; '.join(broken)}.")
+
+
+def create_if_absent(connection: Connection, name: str) -> None:
+    if connection.scalar(select(events.c.id).where(events.c.name == name)):
+        return
+    blank: dict[str, object] = {c.name: 0 for c in events.c if not (c.primary_key or c.nullable or c.server_default)}
+    blank |= {"name": name, "definition": b"", "halted": False, "lifecycle": LIFECYCLE_ACTIVE}
+    blank["incarnation"] = incarnation(connection)
+    try:
+        connection.execute(insert(events), blank)
+    except IntegrityError as error:
+        raise Unavailable("Another call is creating this event.") from error
+
+
+def set_guards(connection: Connection, row: AnyRow, event: Event, *, may_fall: bool) -> None:
+    """A guard falls only at a fence. Until then a queued order may rely on the figure that it was granted under."""
+    known = {item.sku: item for item in connection.execute(select(items).where(items.c.event_id == row.id))}
+    wanted = {item.sku: (item.stock, item.limit_per_buyer or MAX_QUANTITY) for item in event.items}
+    zeros = dict.fromkeys(("stock_guard", "limit_guard", *ACCOUNTS), 0)
+    if new := [{"event_id": row.id, "sku": sku, **zeros} for sku in wanted if sku not in known]:
+        connection.execute(insert(items), new)
+    guards = bulk.given(connection, sku=str, stock=int, most=int)
+    connection.execute(
+        update(items)
+        .where(items.c.event_id == row.id, items.c.sku == guards.c.sku)
+        .values(
+            stock_guard=func.greatest(guards.c.stock, TAKEN if may_fall else items.c.stock_guard),
+            limit_guard=func.greatest(guards.c.most, 0 if may_fall else items.c.limit_guard),
+        ),
+        bulk.rows([(sku, *wanted.get(sku, (0, 0))) for sku in known.keys() | wanted.keys()]),
+    )
+    limit_guard = func.greatest(event.limit_per_buyer, 0 if may_fall else events.c.limit_guard)
+    connection.execute(update(events).where(events.c.id == row.id).values(limit_guard=limit_guard))

@@ -1,0 +1,40 @@
+"""Finished events. Inventory polls only the watched ones, so the others cost nothing until something changes."""
+
+from sqlalchemy import Connection, select, update
+
+from seckill.order.ledger.events import find_event, now_ms, read_definition, update_event
+from seckill.order.ledger.incarnation import incarnation
+from seckill.order.ledger.schema import events
+from seckill.v1.ledger_pb2 import FinishRequest
+from seckill.v1.sale_pb2 import LIFECYCLE_RETIRED
+
+# So that after a restart of the database a year of sales cannot crowd out a live one.
+WOKEN_AT_ONCE = 50
+
+
+def finish(connection: Connection, request: FinishRequest, *, retention_s: float) -> None:
+    """The gate is the orders' second copy, so it is kept for `retention_s` after the last hold can have ended."""
+    head, row = request.head, find_event(connection, request.head.event, lock=True)
+    if (row.revision, row.epoch, row.sequence) != (head.revision, head.epoch, head.sequence):
+        return
+    event = read_definition(connection, head.event).event
+    archive_ms = 0 if row.lifecycle >= LIFECYCLE_RETIRED else event.ends_ms + event.hold_ms + int(retention_s * 1000)
+    archived = row.archived or request.archive
+    still_due = not archived and archive_ms <= now_ms()
+    update_event(
+        connection,
+        row.id,
+        finished=True,
+        archive_ms=archive_ms,
+        archived=archived,
+        watched=request.archive or still_due,
+    )
+
+
+def wake_finished(connection: Connection) -> bool:
+    """Has a few events watched whose gate must be compared or given up. True if there may be more."""
+    c = events.c
+    due = ~c.watched & ~c.archived & ((c.archive_ms <= now_ms()) | (c.incarnation != incarnation(connection)))
+    if ids := connection.scalars(select(c.id).where(due).limit(WOKEN_AT_ONCE)).all():
+        connection.execute(update(events).where(c.id.in_(ids)).values(watched=True))
+    return len(ids) == WOKEN_AT_ONCE

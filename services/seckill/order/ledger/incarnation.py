@@ -1,0 +1,65 @@
+"""Telling when the database may have lost data.
+
+Data goes back only with a restart, a failover or a restore, and each of those starts a new incarnation. An event's
+row names the incarnation in which inventory last compared it with the gate. In any other, the row is unverified.
+"""
+
+import time
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Connection, Engine, text
+
+from seckill.order.ledger.schema import AnyRow
+
+# A connection ends with its server, unless a proxy holds it open through a failover, which takes longer than this.
+REMEMBERED_S = 1
+
+# Each names the server's run, and the table's creation, which a restored dump repeats.
+_QUERIES = {
+    "mysql": text(
+        "SELECT CONCAT_WS('/', @@server_uuid, UNIX_TIMESTAMP() - CAST(VARIABLE_VALUE AS SIGNED),"
+        " (SELECT UNIX_TIMESTAMP(CREATE_TIME) FROM information_schema.TABLES"
+        "  WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 'events'))"
+        " FROM performance_schema.global_status WHERE VARIABLE_NAME = 'Uptime'"
+    ),
+    "postgresql": text(
+        "SELECT extract(epoch FROM pg_postmaster_start_time()) || '/' || pg_relation_filenode('events')"
+    ),
+}
+_seen: WeakKeyDictionary[Engine, dict[str, tuple[str, int]]] = WeakKeyDictionary()
+"""By event: the highest feed number that this process has seen committed, and in which incarnation."""
+
+
+def incarnation(connection: Connection) -> str:
+    name, expires = connection.info.get("incarnation", ("", 0))
+    if time.monotonic() >= expires:
+        name = connection.scalar(_QUERIES[connection.dialect.name])
+        connection.info["incarnation"] = name, time.monotonic() + REMEMBERED_S
+    return str(name)
+
+
+def first_sequence(connection: Connection, event: AnyRow) -> int:
+    """The newest feed number that this incarnation began with."""
+    return int(event.verified_sequence if event.incarnation == incarnation(connection) else event.sequence)
+
+
+def lost_sequence(connection: Connection, event: AnyRow) -> int:
+    """A feed number that this process saw and the database has lost, or zero.
+
+    It shows the loss of changes so recent that the gate had not heard of them.
+    """
+    seen_in, sequence = _seen.get(connection.engine, {}).get(event.name, ("", 0))
+    is_lost = seen_in != incarnation(connection) and not event.archived and first_sequence(connection, event) < sequence
+    return sequence if is_lost else 0
+
+
+def is_verified(connection: Connection, event: AnyRow) -> bool:
+    """An archived event has no gate to be compared with."""
+    return bool(event.archived or event.incarnation == incarnation(connection)) and not lost_sequence(connection, event)
+
+
+def remember(engine: Engine, event: str, seen_in: str, sequence: int) -> None:
+    """Only for a number that is committed, in an incarnation in which the event is verified."""
+    seen = _seen.setdefault(engine, {})
+    before_in, before = seen.get(event, ("", 0))
+    seen[event] = seen_in, max(sequence, before) if before_in == seen_in else sequence

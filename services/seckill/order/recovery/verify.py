@@ -1,0 +1,77 @@
+"""Comparing an event's row with what the gate knows of the ledger.
+
+A loss is recorded in the transaction that finds it, so the evidence outlasts any crash of the recovery.
+"""
+
+from sqlalchemy import Connection
+
+from seckill.order.ledger.definitions import create_if_absent, set_guards, write_definition
+from seckill.order.ledger.events import now_ms, read_definition, read_event, update_event
+from seckill.order.ledger.incarnation import first_sequence, incarnation
+from seckill.order.ledger.schema import AnyRow
+from seckill.sale.refusals import Unavailable
+from seckill.v1.ledger_pb2 import VerifyRequest
+from seckill.v1.sale_pb2 import LIFECYCLE_CLOSING, LOST_STORE_DATABASE, Definition, Recovery
+
+# Far more feed rows, and changes of one order, than can pass before the gate hears of them.
+SEQUENCE_JUMP = 1_000_000
+VERSION_JUMP = 1000
+
+
+def verify(connection: Connection, request: VerifyRequest) -> None:
+    name, current = request.head.event, incarnation(connection)
+    if request.head.incarnation not in ("", current):
+        raise Unavailable(f"The database changed while {name} was being compared with Redis.")
+    if request.HasField("definition"):
+        create_if_absent(connection, name)
+    row = read_event(connection, name, lock=True)
+    if _is_behind(connection, row, request):
+        _begin_recovery(connection, row, request)
+    elif row.incarnation != current:
+        update_event(connection, row.id, incarnation=current, verified_sequence=row.sequence)
+    if request.stopped and row.revision == request.head.revision:  # or else a person may have resumed it since
+        row = read_event(connection, name)
+        update_event(connection, row.id, halted=True, revision=row.revision + (not row.halted))
+
+
+def _is_behind(connection: Connection, row: AnyRow, request: VerifyRequest) -> bool:
+    if request.stamped_epoch > row.epoch or request.head.lost_sequence > first_sequence(connection, row):
+        return True
+    return any(
+        marks.epoch > row.sealed_epoch
+        or marks.revision > row.revision
+        or marks.sequence > row.sequence
+        # Once a recovery has begun, it is known that orders are missing.
+        or (marks.stored_orders > row.orders and not row.recovering)
+        for marks in request.watermarks
+        if marks.epoch >= row.sealed_epoch
+    )
+
+
+def _begin_recovery(connection: Connection, row: AnyRow, request: VerifyRequest) -> None:
+    marks, before, theirs = request.watermarks, read_definition(connection, row.name), request.definition
+    after = Definition()
+    after.CopyFrom(theirs if theirs.revision > before.revision else before)
+    if theirs.revision > before.revision:
+        after.lifecycle = min(theirs.lifecycle, LIFECYCLE_CLOSING)
+    after.revision = max([after.revision, *(each.revision for each in marks)]) + 1
+    floor = max(before.recovery.version_floor, theirs.recovery.version_floor) + VERSION_JUMP
+    after.recovery.CopyFrom(Recovery(store=LOST_STORE_DATABASE, began_ms=now_ms(), version_floor=floor))
+    write_definition(connection, row, before, after)
+    if request.HasField("guards"):
+        set_guards(connection, row, request.guards, may_fall=False)
+
+    # The lost rows had fenced off every earlier epoch, whose late records may still be in the broker.
+    sealed = max([row.sealed_epoch, *(each.epoch for each in marks)])
+    sequence = max([row.sequence, request.head.lost_sequence, *(each.sequence for each in marks)]) + SEQUENCE_JUMP
+    update_event(
+        connection,
+        row.id,
+        recovering=True,
+        archived=False,
+        epoch=max(row.epoch, sealed, request.stamped_epoch) + 1,  # no fence that is under way may go on
+        sealed_epoch=sealed,
+        sequence=sequence,
+        verified_sequence=sequence,
+        incarnation=incarnation(connection),
+    )

@@ -1,0 +1,217 @@
+"""The ledger and the broker lose data, and the gate gives it back. tests/faults does the same in mid-rush."""
+
+import asyncio
+import os
+import re
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import grpc
+import pytest
+from sqlalchemy import make_url
+
+from seckill.inventory.gate.client import Gate
+from seckill.inventory.gate.shapes import AttemptDetails, Batch
+from seckill.runtime.settings import Settings
+from seckill.runtime.stores.redis import connect_redis
+from seckill.sale.ids import order_id
+from seckill.v1 import inventory_pb2 as pb
+from seckill.v1 import ledger_pb2
+from seckill.v1.queue_pb2 import OrderRecord
+from seckill.v1.sale_pb2 import LOST_STORE_BROKER, LOST_STORE_DATABASE, ORDER_STATE_QUEUED, Order
+from seckill_cli.stack.tools import tool
+from tests.support.backend import now_ms, refusal, state_name, succeeds
+from tests.support.waiting import eventually
+
+GUIDE = (Path(__file__).parents[2] / "docs/recovery.md").read_text()
+
+
+@contextmanager
+def stopped(process):
+    process.kill()
+    try:
+        yield
+    finally:
+        process.start()
+
+
+def documented(backend, step, folder):
+    """Runs the guide's command for a backup (0) or a restore (1)."""
+    url = make_url(backend.settings["database_url"])
+    program = {"mysql": ("mysqldump", "mysql"), "postgresql": ("pg_dump", "psql")}[url.get_backend_name()][step]
+    [command] = re.findall(rf"^{program} .*$", GUIDE, re.MULTILINE)
+    login = {"HOST": url.host, "PORT": str(url.port), "DB_USER": url.username, "NAME": url.database}
+    passwords = {"MYSQL_PWD": url.password, "PGPASSWORD": url.password}
+    path = {"PATH": f"{tool(program).parent}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", command], cwd=folder, env=login | passwords | path, check=True)
+
+
+def lose_queue(sale):
+    sale.backend.on_broker(lambda broker: broker.remove(sale.name))
+    sale.backend.on_broker(lambda broker: broker.provision(sale.name, 2))
+
+
+def test_the_documented_backup_and_restore_lose_no_order(backend, tmp_path):
+    old = backend.sale(hold_ms=3_600_000)
+    [early] = old.win("early")
+    old.drain()
+    documented(backend, 0, tmp_path)
+    new = backend.sale()
+    [late], [newest] = old.win("late"), new.win("newest")
+    old.pay(early, "first")
+    new.pay(newest, "second")
+    old.apply(), new.apply()
+
+    with stopped(backend.order_process), stopped(backend.inventory_process):
+        documented(backend, 1, tmp_path)
+
+    assert (old.recovery().store, new.recovery().store) == (LOST_STORE_DATABASE, LOST_STORE_DATABASE)
+    assert {row["id"]: row["state"] for row in old.rows()} == {early: "paid", late: "reserved"}
+    assert [(row["buyer"], row["state"], row["recovered"]) for row in new.rows()] == [("newest", "paid", "true")]
+    assert not new.pay(newest, "second").flag
+    assert new.pay(newest, "another").flag == "second_payment"
+    assert new.view().items[0].available == 9
+
+
+def test_a_restored_ledger_does_nothing_until_it_has_been_compared_with_the_gate(backend):
+    sale = backend.sale(hold_ms=3000)
+    paid, unpaid = sale.win("a", "b")
+    sale.drain()
+    restore = sale.back_up()
+    backend.sql("UPDATE holds SET due_ms = due_ms + 3600000")  # however slow this machine is
+    sale.pay(paid)
+    sale.apply()
+    with stopped(backend.inventory_process):
+        restore()
+        time.sleep(3.5)  # both holds are due
+        for call in (lambda: sale.get(paid), lambda: sale.pay(unpaid), sale.rows):
+            with pytest.raises(grpc.RpcError) as raised:
+                call()
+            assert refusal(raised.value) == "unavailable"
+        assert backend.sql("SELECT state FROM orders WHERE id = :id", id=paid) == [("reserved",)]
+
+    assert sale.recovery().holds_kept_until_confirmed_ms
+    eventually(lambda: backend.sql("SELECT 1 FROM holds WHERE order_id = :id AND due_ms > 1e18", id=unpaid))
+    assert [state_name(sale.get(id)) for id in (paid, unpaid)] == ["paid", "reserved"]
+    backend.inventory.ConfirmRecovery(pb.ConfirmRecoveryRequest(event=sale.name))
+    eventually(lambda: state_name(sale.get(unpaid)) == "expired")
+
+
+def test_the_loss_of_a_payment_that_the_gate_never_heard_of_is_noticed(backend, tmp_path):
+    sale = backend.sale(hold_ms=3_600_000)
+    [id] = sale.win("a")
+    sale.drain()
+    documented(backend, 0, tmp_path)
+    time.sleep(1)  # MySQL dates a table by the second
+    with stopped(backend.inventory_process):
+        lost = sale.pay(id).order
+        documented(backend, 1, tmp_path)
+
+    recovery = sale.recovery()
+    assert recovery.holds_kept_until_confirmed_ms and not recovery.incomplete
+    again = sale.pay(id)
+    assert (state_name(again.order), again.flag) == ("paid", "")
+    assert again.order.version > lost.version
+
+
+def test_a_restart_that_loses_nothing_is_no_recovery(backend):
+    sale = backend.sale()
+    first, _ = sale.win("a", "b")
+    sale.pay(first)
+    sale.win("queued")
+    sale.back_up()()
+    eventually(lambda: succeeds(lambda: sale.get(first)))
+    assert (sale.head().epoch, sale.view().definition.HasField("recovery")) == (1, False)
+
+
+def test_orders_that_the_broker_has_lost_come_back_with_their_buyers(backend):
+    sale = backend.sale(items=[{"sku": "shoe", "stock": 3000}])
+    with stopped(backend.order_process):
+        buyers = [f"张 {number}" for number in range(2500)]
+        ids = sale.win(*buyers[:2000]) + sale.win(*buyers[2000:])
+        lose_queue(sale)
+
+    recovery = sale.recovery()
+    assert (recovery.store, recovery.orders, recovery.incomplete) == (LOST_STORE_BROKER, 2500, False)
+    assert {row["id"]: row["buyer"] for row in sale.rows()} == dict(zip(ids, buyers, strict=True))
+    assert sale.audit().items[0].available == 500
+
+
+def test_a_recovered_order_that_the_database_refuses_is_parked_and_holds_up_no_other(backend):
+    sale = backend.sale()
+    backend.sql("ALTER TABLE orders ADD CONSTRAINT poison CHECK (buyer <> 'lost poison')")
+    try:
+        with stopped(backend.order_process):
+            ids = sale.win("a", "lost poison", "b")
+            lose_queue(sale)
+        sale.recovery()
+        assert {row["id"] for row in sale.rows()} == set(ids)
+        assert [(letter.order.buyer, letter.parked) for letter in sale.dead_letters()] == [("lost poison", True)]
+    finally:
+        backend.sql("ALTER TABLE orders DROP CONSTRAINT poison")
+
+
+def test_the_loss_of_the_broker_and_redis_together_stops_the_sale(backend):
+    sale = backend.sale()
+    with stopped(backend.order_process):
+        sale.win("a", "b")
+        eventually(lambda: succeeds(sale.view))
+        time.sleep(2)  # for inventory's next look at the gate
+        lose_queue(sale)
+        sale.lose_redis()
+    assert sale.recovery().incomplete
+    assert sale.buy("c") == ["paused"]
+
+
+async def test_grants_that_were_never_confirmed_are_not_recovered(backend):
+    """A deposed primary has them, beside real orders, and nobody heard 202 for them."""
+    sale = await asyncio.to_thread(backend.sale)
+    [real] = sale.win("real")
+    redis = connect_redis(Settings(**backend.settings))
+    with stopped(backend.inventory_process):
+        gate, ghost = Gate(redis, backend.settings["prefix"]), order_id(sale.name, "ghost", "key")
+        batch = Batch([ghost], ["shoe"], [9], [False], may_publish=True, wants_lease=False)
+        sale.event.limit_per_buyer = 9
+        definition = backend.ledger.Define(ledger_pb2.DefineRequest(name=sale.name, event=sale.event)).definition
+        await gate.define(sale.name, definition)
+        assert (await gate.decide(sale.name, batch, AttemptDetails(["ghost"], ["0" * 32]))).grant.winners
+        await gate.stamp(sale.name, backend.ledger.BeginEpoch(ledger_pb2.BeginEpochRequest(event=sale.name)).epoch)
+    await redis.aclose()
+
+    eventually(lambda: (view := succeeds(sale.view)) and view.items[0].available == 9)
+    assert [row["id"] for row in sale.rows()] == [real]
+    assert not sale.view().definition.HasField("recovery")
+
+
+def test_the_orders_of_a_gate_whose_epoch_is_sealed_off_are_ignored(backend):
+    sale = backend.sale()
+    sale.lose_redis()
+    sale.apply()
+    with stopped(backend.inventory_process):
+        epoch = backend.ledger.BeginEpoch(ledger_pb2.BeginEpochRequest(event=sale.name)).epoch
+        for gate_epoch, buyer in ((1, "deposed"), (2, "real")):
+            id = order_id(sale.name, buyer, "key")
+            order = Order(id=id, buyer=buyer, sku="shoe", quantity=1, state=ORDER_STATE_QUEUED, accepted_ms=now_ms())
+            backend.ledger.Restore(
+                ledger_pb2.RestoreRequest(
+                    event=sale.name, epoch=epoch, gate_epoch=gate_epoch, orders=[order], insert=True
+                )
+            )
+        assert [row["buyer"] for row in sale.rows()] == ["real"]
+
+
+def test_a_restored_ledger_drops_the_late_records_of_an_epoch_that_it_had_sealed_off(backend):
+    sale = backend.sale(items=[{"sku": "shoe", "stock": 1}])
+    restore = sale.back_up()
+    sale.lose_redis()
+    sale.apply()
+    with stopped(backend.order_process):
+        ghost = {"id": order_id(sale.name, "ghost", "key"), "buyer": "ghost", "sku": "shoe", "quantity": 1}
+        record = OrderRecord(event=sale.name, epoch=1, accepted_ms=now_ms(), reservations=[ghost])
+        backend.on_broker(lambda broker: broker.publish(sale.name, record.SerializeToString()))
+        eventually(lambda: sale.buy("real") in (["accepted"], ["repeated"]))
+        restore()
+    sale.recovery()
+    assert [row["buyer"] for row in sale.rows()] == ["real"]
