@@ -28,7 +28,19 @@ class Replica(Storage):
         self.sweep = Sweeper(self, redis, self.service.refreshes, self.service.publisher.purges, prefix)
         self.halt_at = self.fail_at = "nowhere"
         self.halted, self.resume = asyncio.Event(), asyncio.Event()
-        self.written = []
+        self.written, self.looked_at = [], []
+
+    async def read(self, path):
+        self.looked_at.append(path)
+        return await super().read(path)
+
+    async def list_etags(self, folder):
+        self.looked_at.append(folder)
+        return await super().list_etags(folder)
+
+    async def list_folders(self, folder):
+        self.looked_at.append(folder)
+        return await super().list_folders(folder)
 
     async def write(self, path, data=b""):
         if path.startswith(self.fail_at):
@@ -46,8 +58,8 @@ class Replica(Storage):
     async def put(self, data):
         return await self.service.PutImage(pb.PutImageRequest(image="shoe", data=data), None)
 
-    async def get(self, version=""):
-        request = pb.GetRenditionRequest(image="shoe", preset="thumb", format=pb.IMAGE_FORMAT_JPEG, version=version)
+    async def get(self, version="", image="shoe"):
+        request = pb.GetRenditionRequest(image=image, preset="thumb", format=pb.IMAGE_FORMAT_JPEG, version=version)
         return (await self.service.GetRendition(request, None)).data
 
     async def refresh(self):
@@ -198,6 +210,19 @@ async def test_a_job_that_keeps_killing_its_process_fails(red, redis):
     job = await red.refresh()
     await red.work()
     assert (await red.find(job)).state == pb.REFRESH_STATE_DONE
+
+
+async def test_made_up_images_and_versions_cost_storage_no_call_each_and_hide_no_real_one(red, replica, redis, prefix):
+    red.looked_at.clear()
+    for number in range(100):
+        for made_up in ({"image": f"old-{number}"}, {"version": f"{number:032x}"}):
+            with pytest.raises(Refusal, match="no such"):
+                await red.get(**made_up)
+    assert len(red.looked_at) < 40
+    await lose(redis, prefix)
+    assert shows(await red.get(), RED)
+    await replica().service.PutImage(pb.PutImageRequest(image="new", data=jpeg(RED)), None)
+    assert shows(await red.get(image="new"), RED)
 
 
 async def test_only_the_last_two_pictures_are_kept(red):

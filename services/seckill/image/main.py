@@ -17,6 +17,7 @@ from seckill.image.render.renderer import Renderer, keep_heap_small
 from seckill.image.render.renditions import RenditionLoader
 from seckill.image.service import ImageService
 from seckill.image.store.editions import EditionIndex
+from seckill.image.store.listings import Listings
 from seckill.image.store.redis import ImageRedis
 from seckill.image.store.storage import Storage
 from seckill.runtime.process import Process
@@ -29,12 +30,13 @@ from seckill.v1.image_pb2_grpc import add_ImageServiceServicer_to_server
 def assemble(settings: Settings, storage: Storage, redis: Redis, broker: Broker) -> ImageService:
     presets, max_bytes = settings.image_presets, settings.image_max_bytes
     image_redis, renderer = ImageRedis(redis, settings.prefix), Renderer(settings)
-    editions = EditionIndex(storage, image_redis)
+    listings = Listings(storage)
+    editions = EditionIndex(storage, image_redis, listings)
     renditions = RenditionLoader(storage, image_redis, renderer, max_bytes)
     purges = PurgeQueue(broker, storage, image_redis, settings)
     publisher = ImagePublisher(storage, image_redis, editions, renderer, renditions, purges, presets, max_bytes)
     refreshes = RefreshQueue(broker, image_redis, publisher)
-    return ImageService(storage, editions, renditions, publisher, refreshes, presets)
+    return ImageService(storage, listings, editions, renditions, publisher, refreshes, presets)
 
 
 async def main(process: Process) -> None:

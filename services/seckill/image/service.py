@@ -15,6 +15,7 @@ from seckill.image.store.layout import (
     rendition_path,
     version_of,
 )
+from seckill.image.store.listings import Listings
 from seckill.image.store.storage import Storage
 from seckill.runtime.concurrency.single_flight import SingleFlight
 from seckill.runtime.rpc.server import Context
@@ -32,6 +33,7 @@ WARM_FORMATS = (pb.IMAGE_FORMAT_WEBP, pb.IMAGE_FORMAT_JPEG)
 @dataclass(eq=False)
 class ImageService(ImageServiceServicer):
     storage: Storage
+    listings: Listings
     editions: EditionIndex
     renditions: RenditionLoader
     publisher: ImagePublisher
@@ -46,7 +48,8 @@ class ImageService(ImageServiceServicer):
             return pb.GetRenditionResponse(version=version)
         if version != rendition.version:
             path = rendition_path(request.image, version, request.preset, request.format)
-            if not (is_version(version) and (data := await self.storage.read(path))):
+            is_listed = is_version(version) and await self.listings.has_file(rendition, path)
+            if not (is_listed and (data := await self.storage.read(path))):
                 raise Refusal(Code.NOT_FOUND, "The image has no such version now.")
             return pb.GetRenditionResponse(version=version, data=data)
         data = await self.renditions.get(rendition)

@@ -18,6 +18,7 @@ from seckill.image.jobs.queue import JobQueue
 from seckill.image.spans import child_span
 from seckill.image.store.editions import EditionIndex
 from seckill.image.store.layout import Edition
+from seckill.image.store.listings import Listings
 from seckill.image.store.redis import ImageRedis
 from seckill.image.store.storage import Storage
 from seckill.runtime.settings import Settings
@@ -43,7 +44,7 @@ class PurgeQueue(JobQueue):
 
     def __init__(self, broker: Broker, storage: Storage, redis: ImageRedis, settings: Settings) -> None:
         super().__init__(broker)
-        self._storage, self._redis, self._editions = storage, redis, EditionIndex(storage, redis)
+        self._storage, self._redis, self._editions = storage, redis, EditionIndex(storage, redis, Listings(storage))
         self._url, self._token = settings.image_purge_url.get_secret_value(), settings.image_purge_token
         self._presets = sorted(settings.image_presets)
 

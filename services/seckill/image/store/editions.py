@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from seckill.image.store.layout import Edition
+from seckill.image.store.listings import Listings
 from seckill.image.store.redis import ImageRedis
 from seckill.image.store.storage import Storage
 from seckill.runtime.stores.redis import redis_errors
@@ -19,8 +20,8 @@ if not known or known < ARGV[1] then redis.call('SET', KEYS[1], ARGV[1], 'PX', A
 
 
 class EditionIndex:
-    def __init__(self, storage: Storage, redis: ImageRedis) -> None:
-        self._storage, self._redis = storage, redis
+    def __init__(self, storage: Storage, redis: ImageRedis, listings: Listings) -> None:
+        self._storage, self._redis, self._listings = storage, redis, listings
 
     async def stored(self, image: str, folder: str = "editions") -> list[Edition]:
         """Oldest first."""
@@ -30,7 +31,8 @@ class EditionIndex:
         with suppress(Unavailable), self._redis.breaker, redis_errors():
             if isinstance(name := await self._redis.client.get(self._redis.key(image, "edition")), bytes):
                 return Edition.parse(name.decode())
-        if not (editions := await self.stored(image)):
+        if await self._listings.rules_out(image) or not (editions := await self.stored(image)):
+            self._listings.note_unknown_image()
             return None
         with suppress(Unavailable), self._redis.breaker:
             await self.cache(image, editions[-1])

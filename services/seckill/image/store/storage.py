@@ -65,6 +65,11 @@ class Storage:
             files: Sequence[ObjectMeta] = await self._store.list(folder).collect_async()
         return {file["path"].removeprefix(f"{folder}/"): etag_digest(file["e_tag"]) for file in files}
 
+    async def list_folders(self, folder: str) -> list[str]:
+        with _storage_errors():
+            listed = await self._store.list_with_delimiter_async(folder)
+        return [path.rpartition("/")[2] for path in listed["common_prefixes"]]
+
     async def delete(self, path: str) -> None:
         with _storage_errors(), suppress(FileNotFoundError):
             await self._store.delete_async(path)
