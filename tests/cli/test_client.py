@@ -14,11 +14,12 @@ import pytest
 from hypothesis import given, settings, strategies
 from joserfc import jwt
 from joserfc.jwk import OctKey
+from rich.console import Console
 
 from seckill_cli.client import printable
 from seckill_cli.client.export import stream
 from seckill_cli.client.preflight.cluster import _ready, _workers, check_cluster
-from seckill_cli.client.preflight.sale import _clock
+from seckill_cli.client.preflight.sale import _clock, check_sale
 from seckill_cli.client.shop import Shop
 from seckill_cli.client.watch import Watch
 from tests.support.cli import HOSTILE, seckill
@@ -197,6 +198,7 @@ def test_watching_outlasts_an_outage_and_a_sale_without_figures(api):
         "deadLetters": 0,
         "problem": "No Redis.",
         "warning": None,
+        "recovery": None,
     }
     sale["items"] = [{"sku": sku, "stock": 1, "sold": None, "held": None, "available": None} for sku in "ab"]
     api.respond = lambda handler: handler.json(sale)
@@ -206,6 +208,39 @@ def test_watching_outlasts_an_outage_and_a_sale_without_figures(api):
     watch.poll()
     assert watch.line() == "No inventory."
     assert "old. No inventory." in watch.screen(24).renderables[1].plain
+
+
+def recovery(**fields):
+    done = {"finishedAt": "2027-01-01T00:00:00Z", "incomplete": False, "awaitsConfirmation": False}
+    return {"recovery": done | {"message": "The database lost data."} | fields}
+
+
+@pytest.mark.parametrize(
+    ("trouble", "check", "verdict", "words"),
+    [
+        (recovery(finishedAt=None) | {"phase": None}, "recovery", "fail", "lost data"),
+        (recovery(incomplete=True) | {"halted": True}, "recovery", "fail", "lost data"),
+        (recovery(incomplete=True), "recovery", "warn", "lost data"),
+        (recovery(awaitsConfirmation=True), "recovery", "warn", "lost data"),
+        (recovery(), "recovery", "ok", "lost data"),
+        ({"problem": "Redis is full."}, "stores", "fail", "is full"),
+        ({"warning": "Redis is nearly full."}, "stores", "warn", "nearly full"),
+    ],
+)
+def test_watch_and_preflight_show_a_recovery_and_a_full_redis(api, trouble, check, verdict, words):
+    sale = dict.fromkeys(["problem", "warning", "recovery", "holdSeconds"]) | {"name": "drop", "phase": "Open"}
+    sale |= dict.fromkeys(["startsAt", "serverTime"], "2027-01-01T00:00:00Z") | {"endsAt": "2027-01-02T00:00:00Z"}
+    sale |= dict.fromkeys(["halted", "paused", "requiresEventToken"], False) | {"lifecycle": "active"}
+    sale |= dict.fromkeys(["orders", "backlog", "deadLetters"], 0) | {"limitPerBuyer": 1}
+    sale |= {"items": [ITEM | {"sold": 8, "held": 5}]} | trouble
+    api.respond = lambda handler: handler.json({"balanced": True} if "audit" in handler.path else sale)
+    shop, console = Shop(api.origin, "t"), Console(file=io.StringIO(), width=200)
+    watch = Watch(shop, "drop")
+    console.print(watch.screen(24))
+    assert words in console.file.getvalue()
+    assert (words in watch.line()) == (verdict != "ok")
+    [finding] = [finding for finding in check_sale(shop, "drop")[0] if finding.check == check]
+    assert (finding.verdict, words in finding.detail) == (verdict, True)
 
 
 def test_a_slow_answer_is_not_taken_for_clock_skew():

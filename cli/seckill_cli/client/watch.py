@@ -13,7 +13,7 @@ from seckill_cli.client.shop import Json, Shop, ShopError
 from seckill_cli.client.times import duration, window
 
 RATE_SAMPLES = 5
-LINES_BESIDE_ITEMS = 15
+LINES_BESIDE_ITEMS = 18
 BAR_WIDTH = 20
 UNKNOWN = "unknown"
 PHASE_STYLES = {"Open": "bold green", "Paused": "bold red", "SoldOut": "bold magenta", "Draining": "bold yellow"}
@@ -50,6 +50,7 @@ class Watch:
             "Orders": f"{sale['orders']:,}  ({self._rate():,.0f} a second)" if sale["phase"] else UNKNOWN,
             "Backlog": self._backlog(),
             "Dead letters": text(f"{dead_letters:,}  (see seckill dlq list)", "bold red") if dead_letters else 0,
+            "Recovery": self._recovery(),
             "Problem": sale["problem"] and text(sale["problem"], "bold red"),
             "Warning": sale["warning"] and text(sale["warning"], "yellow"),
         }
@@ -63,15 +64,23 @@ class Watch:
         if self._failure:
             return self._failure
         sale = self._sale
+        recovery = f" recovery={sale['recovery']['message']}" if _needs_attention(sale) else ""
         if not sale["phase"]:
-            return printable(f"No figures: {sale['problem']}")
+            return printable(f"No figures: {sale['problem']}{recovery}")
         return printable(
             f"{sale['serverTime']} {sale['phase']} "
             + "".join(f"{name}={self._total(name)} " for name in ("stock", "sold", "held", "available"))
             + f"orders={sale['orders']} rate={self._rate():.0f}/s backlog={self._backlog()}"
             + f" dead_letters={sale['deadLetters']}"
             + (f" problem={sale['problem']}" if sale["problem"] else "")
+            + (f" warning={sale['warning']}" if sale["warning"] else "")
+            + recovery
         )
+
+    def _recovery(self) -> Text | None:
+        if not (recovery := self._sale["recovery"]):
+            return None
+        return text(recovery["message"], "bold red" if _needs_attention(self._sale) else "")
 
     def _items(self, room: int) -> RenderableType:
         items, columns = self._sale["items"], ("stock", "sold", "held", "available")
@@ -96,6 +105,11 @@ class Watch:
             return 0
         (first_at, first), (last_at, last) = self._orders[0], self._orders[-1]
         return (last - first) / (last_at - first_at)
+
+
+def _needs_attention(sale: Json) -> bool:
+    recovery = sale["recovery"]
+    return bool(recovery and (not recovery["finishedAt"] or recovery["incomplete"] or recovery["awaitsConfirmation"]))
 
 
 def _bar(sold: int | None, stock: int) -> ProgressBar:

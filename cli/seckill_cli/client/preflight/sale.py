@@ -23,6 +23,8 @@ def check_sale(shop: Shop, event: str) -> tuple[list[Finding], Json | None]:
             return [_stores_fail(error.message)], None
         raise
     findings = [_applied(sale), _pause(sale), _stores(sale)]
+    if sale["recovery"]:
+        findings.append(_recovery(sale))
     if sale["phase"]:
         clock = _clock(sale, asked_at, time.time())
         findings += [_window(sale), _stock(sale), _audit(shop, event), _dead_letters(sale), clock]
@@ -45,7 +47,7 @@ def _pause(sale: Json) -> Finding:
 
 
 def _stores_fail(problem: str) -> Finding:
-    return Finding("stores", Verdict.FAIL, problem, "Bring that part back; the sale then recovers by itself.")
+    return Finding("stores", Verdict.FAIL, problem, "Put that right; the sale then recovers by itself.")
 
 
 def _stores(sale: Json) -> Finding:
@@ -56,6 +58,20 @@ def _stores(sale: Json) -> Finding:
     if sale["warning"]:
         return Finding("stores", Verdict.WARN, sale["warning"])
     return Finding("stores", Verdict.OK, "No problem is reported.")
+
+
+def _recovery(sale: Json) -> Finding:
+    recovery = sale["recovery"]
+    if not recovery["finishedAt"]:
+        return Finding("recovery", Verdict.FAIL, recovery["message"], "Wait: the sale reopens when it is done.")
+    fixes = []
+    if recovery["incomplete"]:
+        fixes.append(f"Compare `seckill orders export {sale['name']}` with your own records.")
+    if recovery["awaitsConfirmation"]:
+        fixes.append(f"Report your recent payments again, then run `seckill confirm {sale['name']}`.")
+    # Resuming an incomplete recovery is how a person accepts it.
+    verdict = Verdict.FAIL if recovery["incomplete"] and sale["halted"] else Verdict.WARN if fixes else Verdict.OK
+    return Finding("recovery", verdict, recovery["message"], " ".join(fixes))
 
 
 def _window(sale: Json) -> Finding:

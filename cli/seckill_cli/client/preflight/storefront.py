@@ -13,11 +13,14 @@ def check_storefront(shop: Shop, buyers: Shop | None, sale: Json, preset: str) -
         yield Finding("buyers' API", Verdict.SKIP, "Set SECKILL_URL to check it, and the images on it.")
         return
     try:
-        buyers.get("events", sale["name"])
+        page = buyers.get("events", sale["name"])
     except ShopError as error:
         yield Finding("buyers' API", Verdict.FAIL, error.message, "Check SECKILL_URL, and the ingress in front of it.")
         return
-    yield Finding("buyers' API", Verdict.OK, f"{buyers.url} serves the event.")
+    if page["stale"]:
+        yield Finding("buyers' API", Verdict.WARN, "It serves old figures.", "Check inventory and Redis.")
+    else:
+        yield Finding("buyers' API", Verdict.OK, f"{buyers.url} serves the event.")
     if images:
         yield _images(buyers, images, preset)
 
