@@ -3,7 +3,9 @@
 import json
 import socket
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 import urllib3
@@ -13,12 +15,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from seckill.sale import ids
 from seckill.v1 import inventory_pb2 as gate
-from seckill.v1 import inventory_pb2_grpc, order_pb2, order_pb2_grpc
+from seckill.v1 import inventory_pb2_grpc, ledger_pb2, ledger_pb2_grpc, order_pb2, order_pb2_grpc
 
 SECRET = "current-" * 4
 SHOP_TOKEN = "shop-token"
+NOW_MS = 1_800_000_000_000
 SCRIPTED = (
-    *("FindOrders", "FindBuyersOrders", "GetSale"),
+    *("FindOrders", "FindBuyersOrders", "GetSale", "ListEventNames", "ConfirmRecovery"),
+    *("Heartbeat", "GetOrder", "RefundOrder"),
     *("LookUpOrders", "PayOrder", "CancelOrder", "ChangeOrders", "ExportOrders", "ListOrders", "ListChanges"),
 )
 
@@ -34,7 +38,7 @@ def answer_all(request, outcome=gate.OUTCOME_ACCEPTED, **fields):
     return gate.PurchaseResponse(
         outcomes=[outcome] * len(request.attempts),
         order_ids=[ids.order_id(request.event, attempt.buyer, attempt.key) for attempt in request.attempts],
-        accepted_ms=1_800_000_000_000,
+        accepted_ms=NOW_MS,
         **fields,
     )
 
@@ -44,30 +48,70 @@ def refuse(context, code, detail):
     context.abort(grpc.StatusCode.FAILED_PRECONDITION, detail)
 
 
-class Services(inventory_pb2_grpc.InventoryServiceServicer, order_pb2_grpc.OrderServiceServicer):
-    """Accepts everything and knows no order, until a test replaces `decide` or adds to `script`."""
+def down(_, context):
+    refuse(context, "unavailable", "The store at 10.0.0.1 is down.")
+
+
+def sale(name, *, starts_ms=NOW_MS - 1000, ends_ms=NOW_MS + 3_600_000):
+    event = {"name": name, "starts_ms": starts_ms, "ends_ms": ends_ms, "items": [{"sku": "shoe", "stock": 9}]}
+    definition = {"event": event, "lifecycle": "LIFECYCLE_ACTIVE"}
+    return gate.Sale(
+        definition=definition, now_ms=NOW_MS, backlog=0, items=[{"sku": "shoe", "available": 7, "sold": 2}]
+    )
+
+
+class Services(
+    inventory_pb2_grpc.InventoryServiceServicer,
+    order_pb2_grpc.OrderServiceServicer,
+    ledger_pb2_grpc.LedgerServiceServicer,
+):
+    """Accepts every purchase of its `events` and knows no order, until a test replaces `decide` or adds to `script`."""
 
     def __init__(self):
         self.reset()
         self.open_streams = 0
         self.server = grpc.server(ThreadPoolExecutor(32))
         for method in SCRIPTED:
-            setattr(self, method, lambda request, context, method=method: self.script[method](request, context))
+            setattr(self, method, partial(self._answer, method))
         inventory_pb2_grpc.add_InventoryServiceServicer_to_server(self, self.server)
         order_pb2_grpc.add_OrderServiceServicer_to_server(self, self.server)
+        ledger_pb2_grpc.add_LedgerServiceServicer_to_server(self, self.server)
         self.address = f"127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
         self.server.start()
 
     def reset(self):
-        self.batches = []
+        self.batches, self.calls, self.heartbeats = [], [], []
+        self.events, self.is_complete = {"drop"}, True
         self.decide = answer_all
         self.script = {
+            "ListEventNames": self.list_names,
+            "Heartbeat": self.note_heartbeat,
+            "GetSale": lambda asked, _: gate.GetSaleResponse(sale=sale(asked.event)),
             "FindOrders": lambda *_: gate.FindOrdersResponse(),
             "FindBuyersOrders": lambda asked, _: gate.FindBuyersOrdersResponse(buyers=[{} for _ in asked.buyers]),
             "LookUpOrders": lambda *_: order_pb2.LookUpOrdersResponse(),
             "ListOrders": lambda *_: order_pb2.ListOrdersResponse(),
             "ListChanges": lambda *_: order_pb2.ListChangesResponse(),
         }
+
+    def _answer(self, method, request, context):
+        self.calls.append(method)
+        return self.script[method](request, context)
+
+    def add_event(self):
+        self.events.add(name := f"e{uuid.uuid4().hex}")
+        return name
+
+    def list_names(self, request, _):
+        names = sorted(self.events)
+        version = str(hash(tuple(names)))
+        return gate.ListEventNamesResponse(
+            version=version, names=() if version == request.version else names, complete=self.is_complete
+        )
+
+    def note_heartbeat(self, request, _):
+        self.heartbeats.append(request.interrupted)
+        return ledger_pb2.HeartbeatResponse()
 
     @property
     def attempts(self):

@@ -191,7 +191,9 @@ def test_a_buyer_follows_an_order_through_its_payments(stack, event):
     assert stack.get(f"/v1/events/{event}/orders", buyer="payer").json() == {"orders": [paid.json()], "next": None}
     assert_problem(stack.shop("POST", f"{path}/pay", json={"reference": "c"}), 409, "second_payment")
     assert_problem(stack.shop("POST", f"{path}/cancel"), 409, "wrong_state")
-    assert order["id"].encode() in stack.shop("GET", f"/v1/events/{event}/orders.csv").data
+    header, *rows = stack.shop("GET", f"/v1/events/{event}/orders.csv").data.decode().splitlines()
+    [row] = [row for row in rows if row.startswith(order["id"])]
+    assert (header.split(",")[-1], row.split(",")[-1]) == ("recovered", "")
     feed = stack.shop("GET", f"/v1/events/{event}/changes?limit=1000").json()
     last = feed["changes"][-2]
     assert (last["kind"], last["traceId"], feed["next"]) == ("paid", paid.headers["x-trace-id"], feed["head"])

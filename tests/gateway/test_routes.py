@@ -7,18 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import urllib3
 
-from seckill.gateway.clients.events import FRESH_S
+from seckill.gateway.clients.event_pages import FRESH_S
 from seckill.sale import ids
 from seckill.v1 import inventory_pb2 as gate
 from seckill.v1 import order_pb2 as ledger
 from seckill.v1.sale_pb2 import ORDER_STATE_QUEUED, ORDER_STATE_RESERVED, Order
-from tests.gateway.scripted import assert_problem, refuse
+from tests.gateway.scripted import assert_problem, down, refuse, token
 
 FIRST, SECOND = (ids.order_id("drop", "ann", key) for key in "12")
-
-
-def down(_, context):
-    refuse(context, "unavailable", "The store at 10.0.0.1 is down.")
 
 
 def in_gate(*order_ids):
@@ -64,6 +60,22 @@ def test_a_buyer_without_orders_costs_the_ledger_nothing(gateway, services):
     assert gateway.as_buyer("/v1/events/drop/orders").json()["orders"] == []
 
 
+def test_a_buyer_who_guesses_order_ids_costs_the_ledger_one_look_up(gateway, services):
+    def read(key):
+        path = f"/v1/events/drop/orders/{ids.order_id('drop', 'guesser', key)}"
+        return gateway.request("GET", path, headers={"Authorization": f"Bearer {token('guesser')}"}).status
+
+    real = [Order(id=ids.order_id("drop", "guesser", "real"), state=ORDER_STATE_RESERVED)]
+    at_gate = gate.FindBuyersOrdersResponse(buyers=[{"orders": real, "complete": True}])
+    services.script["FindBuyersOrders"] = lambda *_: at_gate
+    services.script["LookUpOrders"] = lambda *_: ledger.LookUpOrdersResponse(orders=real)
+    assert {read(str(number)) for number in range(20)} == {404}
+    assert services.calls.count("LookUpOrders") == 1
+    assert read("real") == 200
+    services.script["FindBuyersOrders"] = down
+    assert read("real") == 200
+
+
 def test_a_crowds_payments_share_calls_and_a_queued_order_holds_up_none(gateway, services):
     sizes, stored = [], threading.Event()
 
@@ -106,12 +118,13 @@ def test_a_buyer_cannot_make_the_order_service_search_the_broker(gateway, servic
 
 def test_a_crowd_on_the_event_page_shares_calls(gateway, services):
     calls = []
+    services.events.add("crowded")
     services.script["GetSale"] = lambda request, context: calls.append(1) or refuse(context, "not_found", "No event.")
     started = time.monotonic()
     with ThreadPoolExecutor(8) as pool:
         statuses = set(pool.map(lambda _: gateway.as_buyer("/v1/events/crowded").status, range(200)))
     assert statuses == {404}
-    assert len(calls) <= 1 + (time.monotonic() - started) / FRESH_S
+    assert 1 <= len(calls) <= 1 + (time.monotonic() - started) / FRESH_S
 
 
 def test_the_shop_is_told_why_something_is_unavailable(gateway, services):

@@ -1,7 +1,8 @@
 """What route modules are given: the two APIs' routers, the services behind them, and what they share."""
 
 from seckill.gateway.auth.tokens import BuyerTokens
-from seckill.gateway.clients.events import event_cache
+from seckill.gateway.clients.directory import EventDirectory
+from seckill.gateway.clients.event_pages import EventPages
 from seckill.gateway.clients.order_changes import OrderChanges
 from seckill.gateway.clients.orders import OrderLookup
 from seckill.gateway.clients.products import ProductCache
@@ -28,7 +29,8 @@ class Gateway:
         self.orders = OrderLookup(self.inventory, self.order)
         self.order_changes = OrderChanges(self.order, self.orders)
         self.products = ProductCache(self.catalog, settings.catalog_max_stale_s)
-        self.events = event_cache(self.inventory, self.products)
+        self.directory = EventDirectory(self.inventory)
+        self.pages = EventPages(self.inventory, self.products)
         self.renditions = RenditionCache(self.image, settings.image_cache_bytes) if self.image else None
 
     async def aclose(self) -> None:

@@ -26,6 +26,7 @@ async def main(process: Process) -> None:
         gateway.shop.serve_document()
         if gateway.tokens.jwks:
             process.spawn(gateway.tokens.jwks.run())
+        process.spawn(gateway.directory.run())
         process.every(1, partial(end_slow_bodies, settings.body_timeout_s), "Ending slow requests")
         process.every(HEARTBEAT_S, gateway.order_changes.send_heartbeat, "Reaching the ledger")
         async with (

@@ -33,6 +33,7 @@ def test_watchers_share_one_tail_which_outlasts_an_outage(gateway, services):
         return ListChangesResponse(changes=changes, next=request.after + len(changes), head=len(feed))
 
     services.script["ListChanges"] = list_changes
+    services.events.add("shared")
     sockets = {buyer: watching(gateway, buyer, "shared") for buyer in ("ann", "bob", "Ann")}
     outage += ["down"] * 3
     feed += [Change(order=Order(id=buyer, buyer=buyer, state=ORDER_STATE_PAID, version=2)) for buyer in sockets]

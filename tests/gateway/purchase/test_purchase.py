@@ -57,6 +57,7 @@ def test_an_accepted_purchase_is_a_queued_order(gateway, services):
         "paymentReference": None,
         "flags": [],
         "released": False,
+        "recovered": False,
     }
     assert services.batches[0].HasField("known_keys")
 
@@ -155,6 +156,7 @@ def test_a_buyer_never_sees_a_reopening(gateway, services):
 
 
 def test_under_a_lease_only_keys_of_orders_and_other_items_go_further(gateway, services):
+    services.events |= {"leased", "not-leased"}
     services.decide = selling_out(["winner"])
     gateway.buy("leased", key="first")
     assert_problem(gateway.buy("leased", key="late", bearer="not even a token", body=b"{"), 409, "sold_out")
@@ -167,6 +169,7 @@ def test_under_a_lease_only_keys_of_orders_and_other_items_go_further(gateway, s
 
 
 def test_a_lease_lapses(gateway, services):
+    services.events.add("lapsing")
     services.decide = selling_out(duration_ms=200)
     assert gateway.buy("lapsing").status == 409
     services.decide = answer_all

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -158,6 +159,22 @@ def test_a_bad_token_asks_for_a_sign_in_and_a_new_link_gives_it(stack, page, vis
     visit()
     expect(page.locator("#buy")).to_have_text("Buy now")
     assert "token" not in page.url
+
+
+def test_in_an_outage_the_page_opens_with_the_last_figures_and_says_so(stack, page, visit):
+    visit()
+    expect(page.locator("#buy")).to_have_text("Buy now")
+    expect(page.locator("#stale")).to_be_hidden()
+    [inventory] = stack.names("inventory")
+    stack.kill(inventory, signal.SIGSTOP)  # briefly, and it loses nothing, so the stack can still be shared
+    try:
+        page.reload()
+        expect(page.locator("#stale")).to_contain_text("may be out of date")
+        expect(page.locator("#phase")).to_have_text("On sale now")
+        expect(page.locator("#left")).to_contain_text("of 50 left")
+    finally:
+        stack.kill(inventory, signal.SIGCONT)
+    expect(page.locator("#stale")).to_be_hidden()
 
 
 def test_an_unknown_sale_says_so(stack, page, visit):

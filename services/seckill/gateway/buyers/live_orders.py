@@ -2,20 +2,25 @@
 
 import asyncio
 import time
+from functools import partial
 
 from prometheus_client import Gauge
 
 from seckill.gateway.app import Gateway
 from seckill.gateway.auth.tokens import BadToken
+from seckill.gateway.clients.directory import NO_SUCH_EVENT, Verdict
 from seckill.gateway.clients.feeds import ChangeFeeds
+from seckill.gateway.http.granian_adapter import Handshake
 from seckill.gateway.http.sockets import Send, SocketEndpoint
-from seckill.sale.refusals import Unavailable
+from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.sale.views import order_view
 
 OPEN = Gauge("seckill_gateway_websockets", "Buyers' open WebSockets.")
 
 PING_EVERY_S = 25
 """Proxies commonly close a socket that is silent for a minute."""
+MAX_BEING_REFUSED = 500
+"""Sockets to unknown events, which stay only until their token is checked, and take no real event's place."""
 
 
 def mount(gateway: Gateway) -> None:
@@ -42,6 +47,19 @@ def mount(gateway: Gateway) -> None:
                     await send({"type": "order", "order": order_view(order)})
         raise BadToken("The token has expired.")
 
-    sockets = SocketEndpoint(stream_orders, max_open=gateway.settings.max_websockets, stopping=gateway.process.stopping)
-    OPEN.set_function(lambda: sockets.open)
-    gateway.buyers.websocket("/v1/events/{event}/orders")(sockets.serve)
+    async def refuse(code: Code, detail: str, token: str, params: dict[str, str], _: Send) -> None:
+        await gateway.tokens.verify_with_new_keys(token, params["event"])
+        raise Refusal(code, detail)
+
+    stopping = gateway.process.stopping
+    refusing = partial(SocketEndpoint, max_open=MAX_BEING_REFUSED, stopping=stopping)
+    endpoints = {
+        Verdict.EXISTS: SocketEndpoint(stream_orders, max_open=gateway.settings.max_websockets, stopping=stopping),
+        Verdict.MISSING: refusing(partial(refuse, Code.NOT_FOUND, NO_SUCH_EVENT)),
+        Verdict.UNSURE: refusing(partial(refuse, Code.UNAVAILABLE, "The events cannot be listed.")),
+    }
+    OPEN.set_function(lambda: endpoints[Verdict.EXISTS].open)
+
+    @gateway.buyers.websocket("/v1/events/{event}/orders")
+    async def serve(handshake: Handshake, params: dict[str, str]) -> None:
+        await endpoints[await gateway.directory.look_up(params["event"])].serve(handshake, params)

@@ -1,12 +1,15 @@
 """A buyer's own orders. Another buyer's order is as absent as one that never was."""
 
+from functools import partial
+from typing import Literal
+
 from seckill.gateway.app import Gateway
 from seckill.gateway.http.openapi import ORDER, ORDER_PAGE, Operation
 from seckill.gateway.http.requests import PageQuery, Request
 from seckill.gateway.http.responses import Response, json_response
+from seckill.gateway.http.router import Handler
 from seckill.sale.views import order_page_view, order_view
 from seckill.v1.order_pb2 import CancelOrderRequest
-from seckill.v1.sale_pb2 import Order
 
 ORDERS = "/v1/events/{event}/orders"
 _LIST = "The buyer's orders, queued ones included"
@@ -14,25 +17,36 @@ _LIVE = "A WebSocket to this path gets the same orders, and then each change to 
 
 
 def mount(gateway: Gateway) -> None:
-    route = gateway.buyers.route
+    route, directory = gateway.buyers.route, gateway.directory
 
-    async def own_order(request: Request) -> Order:
-        buyer = await gateway.tokens.buyer_of(request)
-        return await gateway.orders.one(request.params["event"], buyer, request.params["id"])
+    def is_deferred(request: Request, handler: Handler) -> bool:
+        """Leaves an unlisted event to the directory, which runs the handler again if the event is new."""
+        if request.params["event"] in directory.names:
+            return False
+        directory.admit(request, partial(gateway.buyers.hand_over, handler))
+        return True
 
     @route(Operation("GET", ORDERS, "listMyOrders", _LIST, ORDER_PAGE, query=PageQuery, description=_LIVE))
-    async def list_orders(request: Request) -> Response:
+    async def list_orders(request: Request) -> Response | Literal[True]:
         buyer, query = await gateway.tokens.buyer_of(request), request.query(PageQuery)
+        if is_deferred(request, list_orders):
+            return True
         page = await gateway.orders.page(request.params["event"], buyer, after=query.position, limit=query.limit)
         return json_response(order_page_view(page))
 
     @route(Operation("GET", ORDERS + "/{id}", "getMyOrder", "One of the buyer's orders", ORDER))
-    async def show(request: Request) -> Response:
-        return json_response(order_view(await own_order(request)))
+    async def show(request: Request) -> Response | Literal[True]:
+        buyer = await gateway.tokens.buyer_of(request)
+        if is_deferred(request, show):
+            return True
+        return json_response(order_view(await gateway.orders.one(request.params["event"], buyer, request.params["id"])))
 
     @route(Operation("POST", ORDERS + "/{id}/cancel", "cancelMyOrder", "Cancel an unpaid order", ORDER, [409]))
-    async def cancel(request: Request) -> Response:
+    async def cancel(request: Request) -> Response | Literal[True]:
+        buyer = await gateway.tokens.buyer_of(request)
+        if is_deferred(request, cancel):
+            return True
         # Looked up first: the order service drains the broker for an unknown id, which no buyer may set off at will.
-        order = await own_order(request)
+        order = await gateway.orders.one(request.params["event"], buyer, request.params["id"])
         cancelled = await gateway.order_changes.send(CancelOrderRequest(event=order.event, id=order.id))
         return json_response(order_view(cancelled.order))

@@ -17,7 +17,6 @@ from seckill.gateway.purchase import outcomes
 from seckill.gateway.purchase.batches import Purchase, PurchaseQueues
 from seckill.sale.ids import MAX_KEY_LENGTH, MAX_QUANTITY, MAX_SKU_LENGTH
 from seckill.sale.refusals import Code, Refusal
-from seckill.v1.inventory_pb2 import OUTCOME_NOT_FOUND
 
 _BAD_KEY = problem(
     Code.BAD_REQUEST,
@@ -55,12 +54,16 @@ def _quantity(body: bytes) -> int:
     return parse_json(body, PurchaseBody).quantity
 
 
+async def forget_idle_events() -> None:
+    metrics.forget_idle_events()
+
+
 def mount(gateway: Gateway) -> None:
     purchases = PurchaseQueues(gateway.inventory, gateway.orders, max_waiting=gateway.settings.max_waiting_purchases)
     gateway.process.every(0.5, purchases.streams.retire_old, "Retiring streams")
-    gateway.process.every(metrics.IDLE_EVENT_S, purchases.forget_idle_events, "Forgetting idle events")
+    gateway.process.every(metrics.IDLE_EVENT_S, forget_idle_events, "Forgetting idle events")
     is_sold_out, verify, submit = purchases.leases.is_sold_out, gateway.tokens.verify, purchases.submit
-    buyers = gateway.buyers
+    buyers, events = gateway.buyers, gateway.directory.names
 
     def begin(request: Request) -> Response | Literal[True]:
         params, key = request.params, request.headers.get("idempotency-key", "")
@@ -90,11 +93,17 @@ def mount(gateway: Gateway) -> None:
         if not 0 < len(key) <= MAX_KEY_LENGTH:
             request.send(_BAD_KEY)
         elif len(sku) > MAX_SKU_LENGTH:
-            request.send(outcomes.refusal(OUTCOME_NOT_FOUND))
+            request.send(outcomes.NOT_FOUND)
         elif isinstance(body, Refusal):
             request.send(refused(body))
         else:
-            named = claims.event is not None
-            submit(event, Purchase(request, claims.sub, key, sku, _quantity(body), named, monotonic()))
+            purchase = Purchase(request, claims.sub, key, sku, _quantity(body), claims.event is not None, monotonic())
+            if event in events:
+                submit(event, purchase)
+            else:
+                gateway.directory.admit(request, partial(submit_late, purchase), outcomes.NOT_FOUND)
+
+    def submit_late(purchase: Purchase, request: Request) -> None:
+        submit(request.params["event"], purchase)
 
     buyers.direct(BUY, begin)

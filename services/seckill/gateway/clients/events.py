@@ -1,22 +1,14 @@
-"""An event's JSON for buyers, which a crowd gets from a micro-cache."""
+"""An event's JSON, as far as buyers and the shop see the same."""
 
 from collections.abc import Mapping
 from typing import Annotated
 
 import msgspec
 
-from seckill.gateway.clients.microcache import MicroCache
-from seckill.gateway.clients.products import ProductCache
-from seckill.gateway.http.responses import Response, json_response, refused
-from seckill.runtime.rpc.client import Downstream
 from seckill.sale.phases import Phase, phase_of
-from seckill.sale.refusals import Refusal, Unavailable
 from seckill.sale.views import PriceView, ProductView, RequiredTime, Time, doc, money_view, time_view
-from seckill.v1.inventory_pb2 import GetSaleRequest, ItemStatus, Sale
-from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
+from seckill.v1.inventory_pb2 import ItemStatus, Sale
 
-FRESH_S = 0.25
-DEADLINE_S = 1.5
 _PHASE = doc(
     "Like the items' figures, it is null only on the shop's API, while the gate cannot be read.",
     enum=[*(phase for phase in Phase if phase != Phase.WARMING), None],
@@ -47,35 +39,19 @@ class EventView(msgspec.Struct, rename="camel"):
     items: list[ItemView]
 
 
-def event_cache(inventory: Downstream, products: ProductCache) -> MicroCache[str, Response]:
-    get_sale = InventoryServiceStub(inventory.channel).GetSale
-
-    async def load(event: str) -> Response:
-        try:
-            sale = (await inventory.call(get_sale, GetSaleRequest(event=event), timeout_s=DEADLINE_S)).sale
-            if not _has_figures(sale):
-                raise Unavailable(sale.problem)
-        except Refusal as refusal:
-            return refused(refusal)
-        details = await products.describe([item.product or item.sku for item in sale.definition.event.items])
-        return json_response(event_view(sale, details), headers=(("cache-control", "no-cache"),))
-
-    return MicroCache(load, ttl_s=FRESH_S, max_size=16 << 20, size_of=lambda answer: len(answer.body) + 4096)
-
-
 def event_view(sale: Sale, details: Mapping[str, ProductView]) -> EventView:
     event, statuses = sale.definition.event, {status.sku: status for status in sale.items}
     items = []
     for item in event.items:
         product, status = item.product or item.sku, statuses.get(item.sku, ItemStatus())
         available, held, sold = (
-            (status.available, status.held, status.sold) if _has_figures(sale) else (None, None, None)
+            (status.available, status.held, status.sold) if has_figures(sale) else (None, None, None)
         )
         price, limit = money_view(item.price), item.limit_per_buyer or None
         items.append(ItemView(item.sku, product, price, item.stock, available, held, sold, limit, details.get(product)))
     return EventView(
         name=event.name,
-        phase=phase_of(sale) if _has_figures(sale) else None,
+        phase=phase_of(sale) if has_figures(sale) else None,
         starts_at=time_view(event.starts_ms),
         ends_at=time_view(event.ends_ms),
         server_time=time_view(sale.now_ms),
@@ -86,5 +62,5 @@ def event_view(sale: Sale, details: Mapping[str, ProductView]) -> EventView:
     )
 
 
-def _has_figures(sale: Sale) -> bool:
+def has_figures(sale: Sale) -> bool:
     return bool(sale.items) or not sale.problem

@@ -27,7 +27,7 @@ class MicroCache(Generic[Key, Value]):
         max_loading: int = 256,
     ) -> None:
         self._load, self._ttl_s, self._size_of, self._max_loading = load, ttl_s, size_of, max_loading
-        # BodyReader a FIFOCache changes nothing, which is what lets another thread peek.
+        # Reading a FIFOCache changes nothing, which is what lets another thread peek.
         self._entries: FIFOCache[Key, tuple[float, Value]] = FIFOCache(max_size, lambda entry: size_of(entry[1]))
         self._loads: SingleFlight[Key, Value] = SingleFlight()
 
@@ -42,7 +42,9 @@ class MicroCache(Generic[Key, Value]):
     async def get(self, key: Key) -> Value:
         if (value := self.peek(key)) is not None:
             return value
-        if key not in self._loads.running and len(self._loads.running) >= self._max_loading:
+        # Keys that are in use are bounded by the cache's size, and new ones must not keep them from being renewed.
+        is_new = key not in self._entries and key not in self._loads.running
+        if is_new and len(self._loads.running) >= self._max_loading:
             raise Unavailable("Too many different things are being loaded.")
         return await self._loads.share(key, lambda: self._fill(key))
 
@@ -50,6 +52,12 @@ class MicroCache(Generic[Key, Value]):
         """Also discards a load in flight, which may have read the old value."""
         self._entries.pop(key, None)
         self._loads.running.pop(key, None)
+
+    def forget_if_loading(self, key: Key) -> bool:
+        """For a load that finds nothing. False if the key was forgotten meanwhile, which outdates that finding."""
+        if is_current := self._loads.running.get(key) is asyncio.current_task():
+            self.forget(key)
+        return is_current
 
     async def _fill(self, key: Key) -> Value:
         value = await self._load(key)

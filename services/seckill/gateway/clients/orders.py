@@ -1,15 +1,19 @@
 """A buyer's orders, wherever they are: the ledger has the stored ones, and only the gate knows the queued ones.
 
-"Not found" needs an answer from both. A crowd's look-ups travel in batches.
+"Not found" needs an answer from both, or the gate's whole list of the buyer's orders.
+A crowd's look-ups travel in batches.
 """
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
+
+from cachetools import TTLCache
 
 from seckill.runtime.concurrency.batching import Batcher
 from seckill.runtime.rpc.client import Downstream
-from seckill.sale.ids import belongs_to, is_order_id
+from seckill.sale.ids import BUYER_HASH_LENGTH, belongs_to, is_order_id
 from seckill.sale.limits import MAX_BUYERS_PER_LOOKUP
 from seckill.sale.orders import DEFAULT_PAGE
 from seckill.sale.refusals import Code, Refusal, Unavailable
@@ -20,6 +24,8 @@ from seckill.v1.order_pb2_grpc import OrderServiceStub
 from seckill.v1.sale_pb2 import Order
 
 DEADLINE_S = 1.5
+MAX_GUESSERS = 20_000
+GUESSER_S = 60
 
 
 class OrderLookup:
@@ -29,13 +35,18 @@ class OrderLookup:
         self._stored: Batcher[str, str, Order | None] = Batcher(self._look_up)
         self._queued: Batcher[str, str, Order | None] = Batcher(self._find)
         self._of_buyers: Batcher[str, str, BuyersOrders] = Batcher(self._find_buyers, max_batch=MAX_BUYERS_PER_LOOKUP)
+        self._guessers: TTLCache[str, None] = TTLCache(MAX_GUESSERS, GUESSER_S)
+        """By hash, the buyers who have just asked for an order that does not exist. Their next guess costs no SQL."""
 
     async def one(self, event: str, buyer: str, order_id: str) -> Order:
         if is_order_id(order_id) and belongs_to(order_id, event, buyer):
-            if order := await self._stored.submit(event, order_id):
-                return order
-            if order := await self._queued.submit(event, order_id):
-                return owned(order, event, buyer)
+            asker = order_id[:BUYER_HASH_LENGTH]
+            if not (asker in self._guessers and await self._gate_rules_out(event, buyer, order_id)):
+                if order := await self._stored.submit(event, order_id):
+                    return order
+                if order := await self._queued.submit(event, order_id):
+                    return owned(order, event, buyer)
+            self._guessers[asker] = None
         raise Refusal(Code.NOT_FOUND, "You have no such order.")
 
     async def page(self, event: str, buyer: str, *, after: int = 0, limit: int = 0) -> ListOrdersResponse:
@@ -73,6 +84,12 @@ class OrderLookup:
             request = FindOrdersRequest(event=event, ids=[order_id], missing_from_ledger=True)
             if (found := await self._ask_gate(self._gate.FindOrders, request)) and found.orders:
                 raise Unavailable("The broker has lost this order, and it is being recovered from Redis.")
+
+    async def _gate_rules_out(self, event: str, buyer: str, order_id: str) -> bool:
+        with suppress(Unavailable):
+            at_gate = await self._of_buyers.submit(event, buyer)
+            return at_gate.complete and all(order.id != order_id for order in at_gate.orders)
+        return False
 
     async def _stored_of(self, event: str, orders: list[Order]) -> list[Order | None]:
         return await asyncio.gather(*(self._stored.submit(event, order.id) for order in orders))

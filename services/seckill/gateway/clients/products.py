@@ -111,12 +111,14 @@ class ProductCache:
 
     async def describe(self, ids: Sequence[str]) -> Mapping[str, ProductView]:
         """Those products that exist. It never raises, and waits PAGE_WAIT_S at most."""
-        key = frozenset(ids)
         with suppress(Refusal, TimeoutError):
             async with asyncio.timeout(PAGE_WAIT_S):
-                return (await self._details.get(key)).by_id
-        last = self._last(self._details, key)
-        return last.by_id if last else {product: product_view(fallback_product(product)) for product in key}
+                return (await self._details.get(frozenset(ids))).by_id
+        return self.last_described(ids)
+
+    def last_described(self, ids: Sequence[str]) -> Mapping[str, ProductView]:
+        last = self._last(self._details, frozenset(ids))
+        return last.by_id if last else {product: product_view(fallback_product(product)) for product in ids}
 
     async def put(self, product: pb.Product) -> None:
         try:

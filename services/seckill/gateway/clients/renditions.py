@@ -8,6 +8,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from cachetools import TTLCache
 from prometheus_client import Counter
 
 from seckill.gateway.clients.microcache import MicroCache
@@ -30,6 +31,7 @@ RENDER_DEADLINE_S = 20
 REVALIDATION_DEADLINE_S = 1
 ENTRY_OVERHEAD_BYTES = 2048
 MAX_LOADING = 1000
+MAX_REFUSALS = 1000
 SUBTYPES = {IMAGE_FORMAT_WEBP: "webp", IMAGE_FORMAT_JPEG: "jpeg", IMAGE_FORMAT_PNG: "png"}
 NO_IMAGE_SERVICE = problem(Code.NOT_FOUND, "This installation has no image service.")
 
@@ -74,17 +76,24 @@ class RenditionCache:
             size_of=lambda entry: len(entry.full.body) + ENTRY_OVERHEAD_BYTES,
             max_loading=MAX_LOADING,
         )
+        # Apart from the pictures, which made-up names would otherwise evict.
+        self._refusals: TTLCache[RenditionKey, Response] = TTLCache(MAX_REFUSALS, GATEWAY_FRESH_S)
 
     def peek(self, request: Request) -> Response | None:
         entry = self._cache.peek(_key_of(request))
         return entry.answer(request) if entry else None
 
     async def get(self, request: Request) -> Response:
-        return (await self._cache.get(_key_of(request))).answer(request)
+        key = _key_of(request)
+        if refusal := self._refusals.get(key):
+            return refusal
+        return (await self._cache.get(key)).answer(request)
 
     def forget(self, image: str, preset: str) -> None:
         for image_format in SUBTYPES:
-            self._cache.forget(RenditionKey(image, preset, "", image_format))
+            key = RenditionKey(image, preset, "", image_format)
+            self._cache.forget(key)
+            self._refusals.pop(key, None)
 
     async def _load(self, key: RenditionKey) -> TaggedResponse:
         cached = self._cache.peek(key, stale=True)
@@ -102,7 +111,9 @@ class RenditionCache:
             return _entry(key, known, body, "no-cache")
         except Refusal as refusal:
             LOADS.labels("refused").inc()
-            return TaggedResponse(refused(refusal))
+            if self._cache.forget_if_loading(key):
+                self._refusals[key] = refused(refusal)
+            raise
         LOADS.labels("fetched" if found.data else "unchanged").inc()
         lifetime = "max-age=31536000, immutable" if key.version else "max-age=60, stale-if-error=86400"
         return _entry(key, found.version, found.data or body, f"public, {lifetime}")

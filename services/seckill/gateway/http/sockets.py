@@ -82,7 +82,7 @@ class SocketEndpoint:
         if first.kind == MessageType.close:
             return
         if len(first.data) > MAX_TOKEN_MESSAGE_BYTES:
-            raise Refusal(Code.TOO_LARGE, f"The first message may have at max_open {MAX_TOKEN_MESSAGE_BYTES:,} bytes.")
+            raise Refusal(Code.TOO_LARGE, f"The first message may have at most {MAX_TOKEN_MESSAGE_BYTES:,} bytes.")
         session = self._session(parse_json(first.data, _TokenMessage).token, params, socket.send)
         tasks = [asyncio.ensure_future(part) for part in (session, socket.wait_for_close(), self._stopping.wait())]
         try:

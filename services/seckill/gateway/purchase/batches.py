@@ -37,7 +37,6 @@ BATCH = Histogram("seckill_gateway_batch_size", "Attempts in a call to inventory
 
 MAX_BATCH = 1000
 MAX_WAIT_S = 3
-MAX_QUEUES = 256
 # A batch that waits for a slot here keeps growing, where in inventory it would not.
 CALLS_AT_ONCE = 3
 SLOW_CALL_S = 0.02
@@ -45,7 +44,6 @@ LEDGER_WAIT_S = 0.3
 RUSH_BATCH = 8
 MAX_LINGER_MS = 4
 _ACCEPTED_HEADERS = (JSON,)
-_NO_PROOF_OF_EVENT = {gate.OUTCOME_NOT_FOUND, gate.OUTCOME_BAD_REQUEST, gate.OUTCOME_UNAVAILABLE}
 
 
 class Purchase(msgspec.Struct, gc=False):
@@ -65,12 +63,9 @@ class PurchaseQueues:
         self._breaker, self._orders, self._max_waiting = inventory.breaker, orders, max_waiting
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
-        # Unknown events have slots of their own, so that made-up names delay no real event.
-        self._known_slots = LapsingSemaphore(CALLS_AT_ONCE, lapse_s=SLOW_CALL_S)
-        self._unknown_slots = LapsingSemaphore(CALLS_AT_ONCE, lapse_s=SLOW_CALL_S)
+        self._slots = LapsingSemaphore(CALLS_AT_ONCE, lapse_s=SLOW_CALL_S)
         self._queues: dict[str, list[Purchase]] = {}
         self._waiting = 0
-        self._known_events: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures = FailureLog(log, "Purchases of {event} are failing", quiet_s=5)
         WAITING.set_function(lambda: self._waiting)
@@ -80,7 +75,7 @@ class PurchaseQueues:
         with self._lock:
             queue = self._queues.get(event)
             if self._waiting < self._max_waiting:
-                if queue is None and (len(self._queues) < MAX_QUEUES or event in self._known_events):
+                if queue is None:
                     queue = self._queues[event] = []
                     self._loop.call_soon_threadsafe(self._spawn, self._run(event, queue), context=Context())
                 elif self._breaker.is_open:  # the batch in flight is a probe: no one queues behind it
@@ -90,9 +85,6 @@ class PurchaseQueues:
                     self._waiting += 1
                     return
         purchase.request.send(UNAVAILABLE)
-
-    async def forget_idle_events(self) -> None:
-        self._known_events -= metrics.forget_idle_events()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = self._loop.create_task(work)
@@ -113,8 +105,7 @@ class PurchaseQueues:
                 if not queue:
                     del self._queues[event]
                     return
-            slots = self._known_slots if event in self._known_events else self._unknown_slots
-            async with slots.slot() if len(self._queues) > 1 else nullcontext():
+            async with self._slots.slot() if len(self._queues) > 1 else nullcontext():
                 with self._lock:
                     batch = self._take(queue, MAX_BATCH)
                 await self._send(event, batch, queue)
@@ -192,7 +183,8 @@ class PurchaseQueues:
                 wait_ms = max(wait_ms, detail.retry_after_ms, 10)
             else:
                 request.send(outcomes.refusal(outcome, detail), span_id or None)
-        self._count(event, Counter(decided))
+        for outcome, count in Counter(decided).items():
+            metrics.purchases[event, outcomes.NAMES.get(outcome, "unknown")] += count
         if repeats:
             self._spawn(self._answer_repeats(event, repeats))
         if early:
@@ -210,13 +202,6 @@ class PurchaseQueues:
             await asyncio.sleep(wait_s)
         for each in early:
             self.submit(event, each)
-
-    def _count(self, event: str, decided: Counter[gate.Outcome.ValueType]) -> None:
-        if not decided.keys() <= _NO_PROOF_OF_EVENT:
-            self._known_events.add(event)
-        if event in self._known_events:
-            for outcome, count in decided.items():
-                metrics.purchases[event, outcomes.NAMES.get(outcome, "unknown")] += count
 
     def _fail(self, event: str, batch: list[Purchase], error: Exception) -> None:
         if isinstance(error, Refusal):

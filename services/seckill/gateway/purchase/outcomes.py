@@ -40,3 +40,4 @@ def _encoded(outcome: gate.Outcome.ValueType, wait_s: int, detail: str) -> Respo
 
 
 SOLD_OUT = refusal(gate.OUTCOME_SOLD_OUT)
+NOT_FOUND = refusal(gate.OUTCOME_NOT_FOUND)

@@ -81,7 +81,7 @@ def mount(gateway: Gateway) -> None:
     async def halt(halted: bool, request: Request) -> Response:
         message = messages.HaltEventRequest(event=request.params["event"], halted=halted)
         sale = (await call(gate.HaltEvent, message, timeout_s=HALT_DEADLINE_S)).sale
-        gateway.events.forget(message.event)
+        gateway.pages.forget(message.event)
         return json_response(_sale_view(sale))
 
     route(Operation("POST", f"{EVENT}/pause", "pause", "Set the emergency stop", SALE))(partial(halt, True))

@@ -10,7 +10,7 @@ const jittered = (ms) => ms * (1 + Math.random() / 2);
 const backoff = (attempt, mostMs) => jittered(Math.min(mostMs, 250 * 2 ** attempt));
 
 export class SaleClient {
-  /** The sale as last read. */
+  /** The sale as last read. In an outage its `stale` is true, and its figures may be out of date. */
   sale = null;
   /** "missing" or "offline" while the sale cannot be read. */
   problem = "";

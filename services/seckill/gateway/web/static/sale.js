@@ -23,6 +23,7 @@ const REFUSALS = {
   unauthenticated: `Your sign-in is not valid for this sale. ${SIGN_IN}`,
   unavailable: "We could not confirm your purchase. Checking again is safe: you will not buy twice.",
 };
+const STALE = "We cannot reach the sale right now. These figures may be out of date.";
 const PRESETS = ["large", "thumb"];
 
 const $ = (id) => document.getElementById(id);
@@ -61,10 +62,11 @@ function phaseOf({ phase, startsAt, endsAt, items }) {
   return items.some(({ available }) => available) ? "Open" : "SoldOut";
 }
 
-function drawClock({ startsAt, endsAt }, phase) {
+function drawClock({ startsAt, endsAt, stale }, phase) {
   const early = client.now < Date.parse(startsAt);
   $("phase").className = client.problem ? "" : phase;
   write($("phase"), client.problem ? "Reconnecting…" : PHASES[phase].label);
+  write($("stale"), stale || client.problem ? STALE : "");
   $("countdown").hidden = phase === "Ended";
   write($("until"), early ? "Starts in" : "Ends in");
   write($("remaining"), timeUntil(early ? startsAt : endsAt));
