@@ -121,9 +121,17 @@ def platform() -> Dashboard:
         ),
     ]
     in_use, limit = (f"seckill_database_connections_{name}{{{RELEASE}}}" for name in ("in_use", "limit"))
-    ledger = [
+    stores = [
         graph("Backlog by sale", "locale", {"{{event}}": _gauge("max", "backlog_orders", "event")}),
+        graph(
+            "Redis's memory",
+            "percentunit",
+            {"used": _gauge("max", "redis_memory_ratio")},
+            "Of the fullest primary's maxmemory, or 0 without a limit. At 100% nobody can buy.",
+        ),
         graph("Fullest database pool", "percentunit", process("max", f"{in_use} / ({limit} > 0)")),
+    ]
+    overdue = [
         graph(
             "Overdue work",
             "s",
@@ -146,7 +154,7 @@ def platform() -> Dashboard:
     rows = {
         "Gateway": [gateway],
         "Processes": [processes],
-        "Ledger": [ledger],
+        "Stores": [stores, overdue],
         "Catalog and images": [catalog],
         "Operator and tracing": [operator],
     }

@@ -148,3 +148,30 @@
   alert: SeckillOperatorDown
   quiet: [3m]
   fires: {5m: [{severity: warning}]}
+- name: a recovery is announced for an hour, once for all replicas
+  series:
+    seckill_recovery_timestamp_seconds{event="drop", store="database", pod="a"}: _x4 60x300
+    seckill_recovery_timestamp_seconds{event="drop", store="database", pod="b"}: _x4 60x300
+    seckill_recovery_timestamp_seconds{event="drop", store="broker", namespace="other"}: 0x300
+  alert: SeckillDataRecovered
+  quiet: [30s, 62m]
+  fires:
+    75s: [{event: drop, store: database, severity: critical}]
+    60m: [{event: drop, store: database, severity: critical}]
+- name: kept holds alert until they are confirmed
+  series:
+    seckill_recovery_unconfirmed{event="drop", pod="a"}: 1x40 stale
+    seckill_recovery_unconfirmed{event="drop", pod="b"}: 1x40 stale
+  alert: SeckillRecoveryUnconfirmed
+  quiet: [4m, 11m]
+  fires: {6m: [{event: drop, severity: warning}]}
+- name: a Redis that fills warns before it is critical
+  series:
+    seckill_redis_memory_ratio{pod="a"}: 0.5x7 0.85x11 0.97x11 0.4x7
+    seckill_redis_memory_ratio{pod="b"}: 0.5x7 0.85x11 0.97x11 0.4x7
+    seckill_redis_memory_ratio{namespace="other"}: 1x40
+  alert: SeckillRedisMemoryHigh
+  quiet: [150s, 9m]
+  fires:
+    4m: [{severity: warning}]
+    7m: [{severity: warning}, {severity: critical}]

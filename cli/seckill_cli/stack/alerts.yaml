@@ -94,8 +94,36 @@ groups:
           summary: "{{ $labels.event }} is open or about to open, and its spec is not in force."
           runbook_url: "docs/runbook.md#seckilleventnotready"
 
+  - name: seckill-recovery
+    rules:
+      - alert: SeckillDataRecovered
+        expr: time() - max by (namespace, event, store) (seckill_recovery_timestamp_seconds{job="seckill"}) < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.store }} lost data of {{ $labels.event }}, and a recovery from Redis began {{ $value | humanizeDuration }} ago.
+          runbook_url: "docs/runbook.md#seckilldatarecovered"
+      - alert: SeckillRecoveryUnconfirmed
+        expr: max by (namespace, event) (seckill_recovery_unconfirmed{job="seckill"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Unpaid orders of {{ $labels.event }} cannot expire until the shop confirms its payments.
+          runbook_url: "docs/runbook.md#seckillrecoveryunconfirmed"
+
   - name: seckill-platform
     rules:
+      - alert: SeckillRedisMemoryHigh
+        expr: max by (namespace) (seckill_redis_memory_ratio{job="seckill"}) > 0.8
+        for: 1m
+        labels: {severity: warning}
+        annotations: &memory
+          summary: Redis has used {{ $value | humanizePercentage }} of its memory limit. When it is full, nobody can buy.
+          runbook_url: "docs/runbook.md#seckillredismemoryhigh"
+      - alert: SeckillRedisMemoryHigh
+        expr: max by (namespace) (seckill_redis_memory_ratio{job="seckill"}) > 0.95
+        for: 1m
+        labels: {severity: critical}
+        annotations: *memory
       # A handful of errors on an idle API wakes nobody.
       - alert: SeckillErrorRateHigh
         expr: |

@@ -97,8 +97,36 @@ groups:
           summary: "{{ $labels.event }} is open or about to open, and its spec is not in force."
           runbook_url: "<<runbookUrl>>#seckilleventnotready"
 
+  - name: seckill-recovery
+    rules:
+      - alert: SeckillDataRecovered
+        expr: time() - max by (namespace, event, store) (seckill_recovery_timestamp_seconds{<<scope>>}) < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.store }} lost data of {{ $labels.event }}, and a recovery from Redis began {{ $value | humanizeDuration }} ago.
+          runbook_url: "<<runbookUrl>>#seckilldatarecovered"
+      - alert: SeckillRecoveryUnconfirmed
+        expr: max by (namespace, event) (seckill_recovery_unconfirmed{<<scope>>}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Unpaid orders of {{ $labels.event }} cannot expire until the shop confirms its payments.
+          runbook_url: "<<runbookUrl>>#seckillrecoveryunconfirmed"
+
   - name: seckill-platform
     rules:
+      - alert: SeckillRedisMemoryHigh
+        expr: max by (namespace) (seckill_redis_memory_ratio{<<scope>>}) > 0.8
+        for: 1m
+        labels: {severity: warning}
+        annotations: &memory
+          summary: Redis has used {{ $value | humanizePercentage }} of its memory limit. When it is full, nobody can buy.
+          runbook_url: "<<runbookUrl>>#seckillredismemoryhigh"
+      - alert: SeckillRedisMemoryHigh
+        expr: max by (namespace) (seckill_redis_memory_ratio{<<scope>>}) > 0.95
+        for: 1m
+        labels: {severity: critical}
+        annotations: *memory
       # A handful of errors on an idle API wakes nobody.
       - alert: SeckillErrorRateHigh
         expr: |
