@@ -12,6 +12,10 @@ end
 if stalled ~= nil and stalled.status == "True" then
   return {status = "Degraded", message = stalled.message}
 end
+local recovery = conditions.Recovered or {}
+if recovery.reason == "AwaitingConfirmation" or (recovery.reason == "Incomplete" and status.halted) then
+  return {status = "Degraded", message = recovery.message}
+end
 if ready.status ~= "True" then
   return {status = "Progressing", message = ready.message}
 end

@@ -1,18 +1,20 @@
-"""Gauges for each event, read from its resource at the scrape, so that they end when it does."""
+"""Gauges for each event, read from its resource at the scrape, so that they end when it goes or finishes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from seckill.sale.phases import Phase
+from seckill.v1.inventory_pb2 import Sale
 from seckill_operator.desired.spec import time_ms
 from seckill_operator.desired.status import is_ready
 from seckill_operator.kube.informer import Informer
 
 
 class EventGauges(Collector):
-    def __init__(self, events: Informer) -> None:
-        self._events = events
+    def __init__(self, events: Informer, sales: Mapping[str, Sale]) -> None:
+        self._events, self._sales = events, sales
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
@@ -25,6 +27,9 @@ class EventGauges(Collector):
         workers = family("workers", "Worker replicas, wanted and ready.", "state")
         for name, resource in list(self._events.objects.items()):
             spec, status = resource["spec"], resource["status"]
+            sale = self._sales.get(name)
+            if status.get("phase") == Phase.ENDED and is_ready(resource) and (sale is None or sale.finished):
+                continue
             ready.add_metric([name], is_ready(resource))
             starts.add_metric([name], time_ms(spec["startsAt"]) / 1000)
             ends.add_metric([name], time_ms(spec["endsAt"]) / 1000)
@@ -32,4 +37,10 @@ class EventGauges(Collector):
             workers.add_metric([name, "ready"], status.get("readyWorkers", 0))
             if "phase" in status:
                 phase.add_metric([name, status["phase"]], 1)
-        yield from (ready, starts, ends, phase, workers)
+        # Inventory's series of this name ends when a sale finishes, and its alert must not.
+        meaning = "Dead letters that are neither redriven nor cancelled."
+        dead_letters = GaugeMetricFamily("seckill_dead_letters_waiting", meaning, labels=["event"])
+        for name, sale in list(self._sales.items()):
+            if sale.finished and sale.dead_letters:
+                dead_letters.add_metric([name], sale.dead_letters)
+        yield from (ready, starts, ends, phase, workers, dead_letters)

@@ -59,13 +59,14 @@ async def _wait_for_cache_sync(process: Process, context: ReconcileContext) -> b
 
 
 async def _run_controller(process: Process, context: ReconcileContext) -> None:
-    await context.list_sales()
+    await context.sales.poll()
     controller = Controller(context, process.spawn)
-    REGISTRY.register(EventGauges(context.events))
+    REGISTRY.register(EventGauges(context.events, context.sales.known))
     process.is_alive = lambda: all(informer.watch_is_alive for informer in context.informers)
     watching = asyncio.create_task(watch(context.cluster, context.informers))
     watching.add_done_callback(lambda _: process.stopping.set())
     process.every(POLL_EVERY_S, controller.poll, "Listing the sales")
+    process.every(POLL_EVERY_S, controller.list_idle, "Listing the finished sales")
     process.every(READ_TEMPLATE_EVERY_S, context.template.read, "Reading the worker template")
     for informer in context.informers:
         process.every(RELIST_EVERY_S, informer.relist, f"Listing the {informer.kind.plural}")

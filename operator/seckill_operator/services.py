@@ -9,6 +9,7 @@ from seckill.broker import open_broker
 from seckill.runtime.concurrency.semaphore import LapsingSemaphore
 from seckill.runtime.rpc.client import Downstream
 from seckill.runtime.settings import Settings
+from seckill.sale.refusals import Code, Refusal
 from seckill.v1 import inventory_pb2 as pb
 from seckill.v1.catalog_pb2 import WarmRequest
 from seckill.v1.catalog_pb2_grpc import CatalogServiceStub
@@ -22,6 +23,8 @@ from seckill_operator.telemetry import WRITES, step
 LONG_DEADLINE_S = 120
 SLOTS = 8
 SLOW_CALL_S = 2
+# Nothing waits for a removal, so the broker is left to the sales that need it.
+REMOVALS_AT_ONCE = 2
 # Each has its own slots, so that a pause does not queue behind events that are waiting for the broker.
 Operation = Literal["create", "edit", "retire", "check"]
 
@@ -34,6 +37,7 @@ class Services:
         self._image = Downstream("image", settings.image_target, settings)
         self._stub = InventoryServiceStub(self._inventory.channel)
         self._semaphores = {name: LapsingSemaphore(SLOTS, lapse_s=SLOW_CALL_S) for name in get_args(Operation)}
+        self.removal_slot = asyncio.Semaphore(REMOVALS_AT_ONCE)
 
     def slot(self, operation: Operation) -> AbstractAsyncContextManager[None]:
         """Paces a burst of events. A slow one stops counting, so that it holds up no other."""
@@ -46,8 +50,21 @@ class Services:
             WRITES.labels("Topic").inc()
         return wrote
 
-    async def list_sales(self) -> Sequence[pb.Sale]:
-        return (await self._inventory.call(self._stub.ListSales, pb.ListSalesRequest())).sales
+    async def remove_topics(self, event: str) -> None:
+        with step("remove topics"):
+            await self._broker.remove(event)
+        WRITES.labels("Topic").inc()
+
+    async def list_sales(self, *, skip_idle: bool) -> Sequence[pb.Sale]:
+        return (await self._inventory.call(self._stub.ListSales, pb.ListSalesRequest(skip_idle=skip_idle))).sales
+
+    async def sale(self, event: str) -> pb.Sale | None:
+        try:
+            return (await self._inventory.call(self._stub.GetSale, pb.GetSaleRequest(event=event))).sale
+        except Refusal as refusal:
+            if refusal.code != Code.NOT_FOUND:
+                raise
+        return None
 
     async def apply(self, event: Event) -> pb.ApplyEventResponse:
         with step("seckill.v1.InventoryService/ApplyEvent"):
@@ -61,9 +78,7 @@ class Services:
 
     async def purge(self, event: str) -> None:
         """The topics go first: once the event is purged, nothing would remember to remove them."""
-        with step("remove topics"):
-            await self._broker.remove(event)
-        WRITES.labels("Topic").inc()
+        await self.remove_topics(event)
         with step("seckill.v1.InventoryService/PurgeEvent"):
             request = pb.PurgeEventRequest(event=event)
             await self._inventory.call(self._stub.PurgeEvent, request, timeout_s=LONG_DEADLINE_S)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.util.types import Attributes
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 from seckill.runtime.telemetry import conventions
 from seckill.runtime.telemetry.traces import budget, tracer
@@ -17,6 +17,7 @@ RECONCILE_SECONDS = Histogram(
     "seckill_reconcile_duration_seconds", "How long they took.", buckets=(0.05, 0.1, 0.25, 0.5, 1, 2, 5, 15, 60)
 )
 WRITES = Counter("seckill_operator_writes", "Writes to the Kubernetes API and to the broker's topics.", ["kind"])
+AWAKE = Gauge("seckill_operator_awake_events", "The events that the last poll reconciled. Idle ones are left out.")
 WARM_UPS = Counter("seckill_warm_ups", "Attempts to cache an event's products and images.", ["result"])
 
 for _result in ("ok", "error"):

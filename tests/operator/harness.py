@@ -1,17 +1,24 @@
 """A namespace on a real API server, and a release's processes for it."""
 
+import asyncio
 import json
 import ssl
 import subprocess
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 
+import aio_pika
 import grpc
 import urllib3
 import yaml
+from kafka import KafkaAdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from seckill.broker import open_broker
+from seckill.broker.names import queue_names
+from seckill.runtime.settings import Settings
 from seckill.v1.inventory_pb2 import Attempt, ListSalesRequest, PurchaseStreamRequest
 from seckill.v1.inventory_pb2_grpc import InventoryServiceStub
 from seckill_cli.stack.folder import free_port
@@ -204,6 +211,35 @@ class Release:
 
     def close(self):
         self._channel.close()
+
+
+def on_broker(release, action):
+    async def run():
+        broker = open_broker(Settings(prefix=release.settings["prefix"], broker_url=release.settings["broker_url"]))
+        try:
+            return await action(broker)
+        finally:
+            await broker.close()
+
+    return asyncio.run(run())
+
+
+def has_topics(release, event):
+    """Asks the broker itself, since Seckill's interface takes a missing queue for an empty one."""
+    url, names = release.settings["broker_url"], queue_names(release.settings["prefix"], event)
+    if url.startswith("kafka://"):
+        with closing(KafkaAdminClient(bootstrap_servers=url.removeprefix("kafka://"))) as admin:
+            return not set(names).isdisjoint(admin.list_topics())
+
+    async def queue_exists():
+        async with await aio_pika.connect(url) as connection:
+            try:
+                await (await connection.channel()).declare_queue(f"{names.orders}.0", passive=True)
+            except aio_pika.exceptions.ChannelNotFoundEntity:
+                return False
+            return True
+
+    return asyncio.run(queue_exists())
 
 
 def metric(service, name, **labels):

@@ -1,6 +1,5 @@
 """The operator as a process, with the chart's Role, against a real API server, broker, inventory and ledger."""
 
-import asyncio
 import time
 from contextlib import contextmanager
 
@@ -8,9 +7,6 @@ import pytest
 import redis
 import yaml
 
-from seckill.broker import open_broker
-from seckill.runtime.settings import Settings
-from seckill.sale.refusals import Unavailable
 from seckill.v1.inventory_pb2 import (
     OUTCOME_ACCEPTED,
     OUTCOME_ENDED,
@@ -23,29 +19,11 @@ from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_RETIRED
 from seckill_operator.desired.kinds import CONFIG_MAPS, DEPLOYMENTS, SECKILL_EVENTS
 from seckill_operator.desired.status import is_ready
 from seckill_operator.reconcile.children import YIELD_TO_PEER_S
-from tests.operator.harness import TEMPLATE, metric
+from tests.operator.harness import TEMPLATE, has_topics, metric, on_broker
 from tests.support.stack import from_now
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("release")
-
-
-def on_broker(release, action):
-    async def run():
-        broker = open_broker(Settings(prefix=release.settings["prefix"], broker_url=release.settings["broker_url"]))
-        try:
-            return await action(broker)
-        finally:
-            await broker.close()
-
-    return asyncio.run(run())
-
-
-def has_topics(release, event):
-    try:
-        return on_broker(release, lambda broker: broker.backlog(event)) >= 0
-    except Unavailable:
-        return False
 
 
 def redis_keys(release, event):
@@ -209,12 +187,21 @@ def test_deleting_closes_and_drains_and_recreating_resumes(release, namespace):
     (item,) = release.call("Audit", AuditRequest(event=event)).items
     assert (item.queued, item.reserved) == (0, 3)
     eventually(lambda: not (replicas(namespace, event) is not None or namespace.get(CONFIG_MAPS, f"{event}-limits")))
-    assert has_topics(release, event) and redis_keys(release, event)
+    eventually(lambda: not has_topics(release, event) and not redis_keys(release, event))
+    assert release.sale(event).finished
     assert metric(release.operator, "seckill_event_ready", event=event) is None
 
     namespace.create_event(event, stock=5)
     namespace.wait_status(event, phase="Open", sold=3, available=2, workers=1)
     assert "Resumed" in namespace.kube_events(event)
+
+
+def test_a_deleted_event_whose_topics_are_missing_is_retired(release, namespace):
+    event = namespace.create_event()
+    with operator_down(release):
+        on_broker(release, lambda broker: broker.remove(event))
+        namespace.delete(SECKILL_EVENTS, event)
+    retired(release, event)
 
 
 def test_the_delete_policy_removes_topics_and_keys_and_keeps_the_orders(release, namespace):

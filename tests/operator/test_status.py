@@ -9,7 +9,15 @@ import redis
 
 from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.inventory_pb2 import ItemStatus, Sale
-from seckill_operator.desired.status import Problem, condition, differs_only_in_counts, kube_events, next_status
+from seckill.v1.sale_pb2 import LOST_STORE_BROKER, LOST_STORE_DATABASE, Recovery
+from seckill_operator.desired.status import (
+    Problem,
+    condition,
+    differs_only_in_counts,
+    kube_events,
+    next_status,
+    recovery_event,
+)
 from seckill_operator.reconcile.failures import STALLED_AFTER_S, TOLERATED_S, StepFailures
 from tests.operator.samples import ENDS_MS, a_sale, a_spec
 
@@ -21,6 +29,49 @@ DOWN = Problem("SaleUnavailable", "Redis did not answer.")
 def status_of(sale, previous=NEW, *, problem=None, spec=SPEC, second=0):
     now = datetime(2027, 3, 1, tzinfo=UTC) + timedelta(seconds=second)
     return next_status(previous, spec, sale=sale, problem=problem, workers=(1, 1), now=now)
+
+
+def recovered(*, halted=False, **fields):
+    sale = a_sale(SPEC, halted=halted)
+    usual = {"store": LOST_STORE_DATABASE, "began_ms": 1000, "finished_ms": 2000, "orders": 50}
+    sale.definition.recovery.CopyFrom(Recovery(**usual | fields))
+    return sale
+
+
+@pytest.mark.parametrize(
+    ("sale", "holds", "reason"),
+    [
+        (recovered(finished_ms=0), "False", "Recovering"),
+        (recovered(), "True", "DatabaseLostData"),
+        (recovered(store=LOST_STORE_BROKER), "True", "BrokerLostData"),
+        (recovered(holds_kept_until_confirmed_ms=1), "True", "AwaitingConfirmation"),
+        (recovered(holds_kept_until_confirmed_ms=1, incomplete=True, halted=True), "True", "Incomplete"),
+        (recovered(holds_kept_until_confirmed_ms=1, incomplete=True), "True", "AwaitingConfirmation"),
+        (recovered(incomplete=True), "True", "Incomplete"),
+    ],
+)
+def test_a_recovery_is_a_condition_that_outlasts_an_outage(sale, holds, reason):
+    status = status_of(sale)
+    found = condition(status, "Recovered")
+    assert (found["status"], found["reason"], condition(status, "Ready")["status"]) == (holds, reason, "True")
+    assert condition(status_of(None, status, problem=DOWN, second=9), "Recovered") == found
+
+
+def test_each_recovery_gives_one_warning():
+    sales = [
+        a_sale(SPEC),
+        recovered(finished_ms=0),
+        recovered(holds_kept_until_confirmed_ms=1),
+        recovered(),
+        recovered(began_ms=5000, finished_ms=6000),
+    ]
+    previous, posted = NEW, []
+    for second, sale in enumerate(sales):
+        status = status_of(sale, previous, second=second)
+        posted.append(recovery_event(previous, status))
+        previous = status
+    assert [each and each.key for each in posted] == [None, None, "recovered-2", None, "recovered-6"]
+    assert posted[2].warning and "50 orders" in posted[2].message
 
 
 def test_the_same_facts_later_give_the_same_status_and_no_kube_event():
@@ -38,7 +89,7 @@ def test_without_counts_the_counts_stand_and_the_backlog_is_unknown():
     assert (after["phase"], after["sold"], "backlog" in after) == ("Open", 3, False)
     assert condition(after, "Ready")["lastTransitionTime"] == "2027-03-01T00:00:09Z"
     assert condition(after, "Stalled")["lastTransitionTime"] == "2027-03-01T00:00:00Z"
-    assert kube_events(before, after) == [("SaleUnavailable", DOWN.message, True)]
+    assert kube_events(before, after) == [("SaleUnavailable", DOWN.message, True, "")]
 
 
 @pytest.mark.parametrize(("backlog", "phase"), [(0, "Ended"), (1, "Draining")])
@@ -90,6 +141,9 @@ def test_a_refusal_stalls_at_once_and_is_not_hidden_by_an_outage():
         (status_of(None, problem=DOWN), "Progressing", "Redis"),
         (status_of(None, problem=Problem("ApplyFailed", "Wrong password.", stalled=True)), "Degraded", "password"),
         (status_of(a_sale(SPEC, halted=True)), "Suspended", "seckill pause"),
+        (status_of(recovered(holds_kept_until_confirmed_ms=1)), "Degraded", "seckill confirm"),
+        (status_of(recovered(incomplete=True, halted=True)), "Degraded", "may be missing"),
+        (status_of(recovered(incomplete=True)), "Healthy", "Open"),
         (status_of(a_sale(SPEC, now_ms=0)), "Healthy", "Scheduled"),
         (status_of(a_sale(SPEC, sold=11)), "Healthy", "SoldOut"),
     ],

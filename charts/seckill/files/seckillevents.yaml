@@ -251,8 +251,8 @@ spec:
                       maximum: 1000000
                 deletionPolicy:
                   description: >-
-                    What follows once a deleted event has closed and drained. Retain keeps its topics and Redis keys,
-                    and Delete removes them. Orders stay in the database either way.
+                    What follows once a deleted event has closed and drained. With Retain it stays listed, and a repeated
+                    purchase gets its order. With Delete both get 404. Orders stay in the database either way.
                   type: string
                   default: Retain
                   enum: [Retain, Delete]
@@ -304,7 +304,7 @@ spec:
                   description: The worker replicas that are ready.
                   type: integer
                 conditions:
-                  description: Ready, Reconciling, Stalled, StockCovered and StoresSafe.
+                  description: Ready, Reconciling, Stalled, StockCovered, StoresSafe and, after a loss of data, Recovered.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

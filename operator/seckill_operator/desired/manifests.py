@@ -88,8 +88,9 @@ def status_patch(resource: Json, status: Json) -> Json:
 
 
 def kube_event_manifest(spec: Spec, kube_event: KubeEvent, *, namespace: str, now: datetime) -> Json:
+    prefix = f"{spec.event.name}-"
     return {
-        "metadata": {"generateName": f"{spec.event.name}-"},
+        "metadata": {"name": prefix + kube_event.key} if kube_event.key else {"generateName": prefix},
         "involvedObject": _reference_to(spec) | {"namespace": namespace},
         "type": "Warning" if kube_event.warning else "Normal",
         "reason": kube_event.reason,

@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from seckill.sale.phases import Phase, phase_of
+from seckill.sale.views import LOST_STORES, describe_recovery
 from seckill.v1.inventory_pb2 import Sale
-from seckill_operator.desired.spec import Json, Spec
+from seckill.v1.sale_pb2 import Definition
+from seckill_operator.desired.spec import Json, Spec, time_ms
 
 COUNTS = frozenset({"sold", "available", "held", "backlog", "deadLetters"})
 # Conditions that warn, and leave an event ready.
 ADVISORIES = ("StockCovered", "StoresSafe")
+RECOVERED = "Recovered"
 MAX_MESSAGE_LENGTH = 1000
 ITEMS_NAMED = 5
 
@@ -43,6 +46,8 @@ class KubeEvent(NamedTuple):
     reason: str
     message: str
     warning: bool = False
+    key: str = ""
+    """Set for one that must be posted exactly once."""
 
 
 def has_counts(sale: Sale) -> bool:
@@ -95,6 +100,13 @@ def next_status(
         ]
     else:
         status["conditions"] += [found for name in ADVISORIES if (found := condition(previous, name))]
+    if sale and (recovery := sale.definition.recovery).began_ms:
+        # Its time tells one recovery from the next.
+        at = timestamp(datetime.fromtimestamp((recovery.finished_ms or recovery.began_ms) / 1000, UTC))
+        facts = bool(recovery.finished_ms), _recovery_reason(sale.definition), describe_recovery(recovery)
+        status["conditions"].append(new_condition(RECOVERED, *facts) | {"lastTransitionTime": at})
+    elif recovered := condition(previous, RECOVERED):
+        status["conditions"].append(recovered)
     return status
 
 
@@ -119,6 +131,14 @@ def kube_events(previous: Json, status: Json) -> list[KubeEvent]:
     return found
 
 
+def recovery_event(previous: Json, status: Json) -> KubeEvent | None:
+    before, after = condition(previous, RECOVERED), condition(status, RECOVERED)
+    at = after.get("lastTransitionTime", "")
+    if after.get("status") != "True" or (before.get("status"), before.get("lastTransitionTime")) == ("True", at):
+        return None
+    return KubeEvent(RECOVERED, after["message"], warning=True, key=f"recovered-{time_ms(at) // 1000}")
+
+
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
@@ -134,6 +154,18 @@ def _counts(sale: Sale, spec: Spec) -> Json:
         "deadLetters": sale.dead_letters,
     }
     return counts | {"backlog": sale.backlog} if sale.HasField("backlog") else counts
+
+
+def _recovery_reason(definition: Definition) -> str:
+    """What a person must do next, or else what happened."""
+    recovery = definition.recovery
+    if not recovery.finished_ms:
+        return "Recovering"
+    if recovery.incomplete and (definition.halted or not recovery.holds_kept_until_confirmed_ms):
+        return "Incomplete"
+    if recovery.holds_kept_until_confirmed_ms:
+        return "AwaitingConfirmation"
+    return f"{LOST_STORES[recovery.store].capitalize()}LostData"
 
 
 def _coverage(sale: Sale) -> tuple[bool, str, str]:

@@ -30,16 +30,22 @@ class Child:
         self._result: Json | None = None
         self._applied_at = float("-inf")
         self._peer_seen_at: float | None = None
+        self.is_settled = False
+        """Whether the last reconcile left nothing for later."""
 
     @property
     def live(self) -> Json | None:
         return self._informer.objects.get(self._name)
 
-    async def reconcile(self, manifest: Json) -> None:
+    async def reconcile(self, manifest: Json, *, trust_existing: bool) -> None:
+        """With `trust_existing`, an object that this process has never applied is left as it is."""
         live = self.live
+        self.is_settled = trust_existing and live is not None and not self._result
+        if self.is_settled:
+            return
         if self._result and manifest == self._manifest:
-            intact = live is not None and _managed_fields(live) == _managed_fields(self._result)
-            if intact or monotonic() - self._applied_at < REPAIR_EVERY_S:
+            self.is_settled = live is not None and _managed_fields(live) == _managed_fields(self._result)
+            if self.is_settled or monotonic() - self._applied_at < REPAIR_EVERY_S:
                 return
         if self._yields_to_peer(manifest):
             return

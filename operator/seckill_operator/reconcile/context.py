@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from seckill.sale.refusals import Code, Refusal
-from seckill.v1.inventory_pb2 import Sale
 from seckill_operator.desired.kinds import SECKILL_EVENTS
 from seckill_operator.desired.manifests import CHILD_SUFFIXES, EVENT_LABEL, WorkerTemplate, read_template
 from seckill_operator.kube.cluster import Cluster
 from seckill_operator.kube.informer import Informer
+from seckill_operator.reconcile.sales import SaleCache
 from seckill_operator.services import Services
 
 
@@ -34,24 +34,4 @@ class ReconcileContext:
         self.events = Informer(cluster, SECKILL_EVENTS)
         self.children = {kind: Informer(cluster, kind, EVENT_LABEL) for kind in CHILD_SUFFIXES}
         self.informers = [self.events, *self.children.values()]
-        self.sales: dict[str, Sale] = {}
-        """From the last list that succeeded, or from a later answer about one sale."""
-        self.sales_failure: Refusal | None = None
-        """Set while the sales cannot be listed, so that those above are stale."""
-        self._written: dict[str, Sale | None] = {}
-
-    def record_sale(self, event: str, sale: Sale | None) -> None:
-        """Takes the result of a write, which a list that is already under way must not undo."""
-        self._written[event] = sale
-        self._merge(self.sales)
-
-    async def list_sales(self) -> None:
-        self._written.clear()
-        try:
-            self._merge({sale.definition.event.name: sale for sale in await self.services.list_sales()})
-            self.sales_failure = None
-        except Refusal as failure:
-            self.sales_failure = failure
-
-    def _merge(self, sales: dict[str, Sale]) -> None:
-        self.sales = {name: sale for name, sale in (sales | self._written).items() if sale is not None}
+        self.sales = SaleCache(services)

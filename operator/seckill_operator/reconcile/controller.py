@@ -8,7 +8,8 @@ from typing import Any
 from seckill_operator.desired.kinds import DEPLOYMENTS
 from seckill_operator.desired.manifests import CHILD_SUFFIXES
 from seckill_operator.reconcile.context import ReconcileContext
-from seckill_operator.reconcile.reconciler import Reconciler, needs_retiring
+from seckill_operator.reconcile.reconciler import Reconciler
+from seckill_operator.telemetry import AWAKE
 
 RESIZE_SURGE_EVERY_S = 30
 
@@ -33,14 +34,20 @@ class Controller:
         self._reconcilers[name].wake()
 
     async def poll(self) -> None:
-        """One call for the phases, counts and backlogs of all events."""
-        context = self._context
-        await context.list_sales()
-        for name in self._reconcilers.keys() | {name for name, sale in context.sales.items() if needs_retiring(sale)}:
+        """One call for the phases, counts and backlogs of all events that are not idle."""
+        sales = self._context.sales
+        await sales.poll()
+        awake = sales.polled | {name for name, each in self._reconcilers.items() if not each.is_idle}
+        AWAKE.set(len(awake))
+        for name in awake:
             self.wake(name)
-            self._reconcilers[name].workers.record(None if context.sales_failure else context.sales.get(name))
-        if context.sales_failure:
-            raise context.sales_failure
+            self._reconcilers[name].workers.record(None if sales.failure else sales.known.get(name))
+        if sales.failure:
+            raise sales.failure
+
+    async def list_idle(self) -> None:
+        for name in await self._context.sales.list_idle_if_due():
+            self.wake(name)
 
     async def resize_surge(self, sizes: Mapping[str, int]) -> None:
         """Scales the spare gateways and inventories up ahead of a sale, as an autoscaler reacts after the sell-out."""

@@ -37,6 +37,9 @@ class StepFailures:
     def __contains__(self, reason: str) -> bool:
         return reason in self._failures
 
+    def __len__(self) -> int:
+        return len(self._failures)
+
     def is_due(self, reason: str) -> bool:
         return reason not in self or self._clock() - self._failures[reason].last_at >= RETRY_AFTER_S
 

@@ -4,12 +4,19 @@ import logging
 from datetime import UTC, datetime
 from time import monotonic
 
-from seckill.sale.refusals import Refusal
+from seckill.sale.refusals import Refusal, Unavailable
 from seckill.v1.inventory_pb2 import Sale
 from seckill_operator.desired.kinds import KUBE_EVENTS, SECKILL_EVENTS
 from seckill_operator.desired.manifests import kube_event_manifest, status_patch
 from seckill_operator.desired.spec import Json, Spec
-from seckill_operator.desired.status import KubeEvent, Problem, differs_only_in_counts, kube_events, next_status
+from seckill_operator.desired.status import (
+    KubeEvent,
+    Problem,
+    differs_only_in_counts,
+    kube_events,
+    next_status,
+    recovery_event,
+)
 from seckill_operator.kube.cluster import ObjectNotFound, VersionConflict
 from seckill_operator.reconcile.context import ReconcileContext
 
@@ -30,6 +37,8 @@ class StatusWriter:
         self._seen: Json | None = None
         self._written_at = self._peer_wrote_at = float("-inf")
         self._posted_at: dict[tuple[str, int, str], float] = {}
+        self.is_current = False
+        """Whether the last write found nothing to change."""
 
     async def write(self, spec: Spec, *, sale: Sale | None, problem: Problem | None, workers: tuple[int, int]) -> None:
         context = self._context
@@ -38,8 +47,12 @@ class StatusWriter:
             return
         previous = resource["status"]
         status = next_status(previous, spec, sale=sale, problem=problem, workers=workers, now=datetime.now(UTC))
+        self.is_current = status == previous
         if not self._is_due(previous, status):
             return
+        # First, since the status is what remembers it. Its name keeps a second try from posting it twice.
+        if recovery := recovery_event(previous, status):
+            await self._create(spec, recovery)
         try:
             context.events.put(await context.cluster.apply(SECKILL_EVENTS, status_patch(resource, status), "status"))
         except (VersionConflict, ObjectNotFound):
@@ -58,7 +71,7 @@ class StatusWriter:
             return True
         if status == previous or now - self._peer_wrote_at < YIELD_TO_PEER_S:
             return False
-        pause_s = max(COUNTS_EVERY_S, len(self._context.events.objects) / COUNT_WRITES_PER_SECOND)
+        pause_s = max(COUNTS_EVERY_S, len(self._context.sales.polled) / COUNT_WRITES_PER_SECOND)
         return now - self._written_at >= pause_s or not differs_only_in_counts(previous, status)
 
     async def post(self, spec: Spec, kube_event: KubeEvent) -> None:
@@ -68,10 +81,17 @@ class StatusWriter:
         if key in self._posted_at:
             return
         self._posted_at[key] = now
+        await self._create(spec, kube_event)
+
+    async def _create(self, spec: Spec, kube_event: KubeEvent) -> None:
         log.info("%s: %s", self._event, kube_event.message, extra={"event": self._event, "reason": kube_event.reason})
         cluster = self._context.cluster
         body = kube_event_manifest(spec, kube_event, namespace=cluster.namespace, now=datetime.now(UTC))
         try:
             await cluster.create(KUBE_EVENTS, body)
+        except VersionConflict:
+            pass
         except Refusal as refusal:
+            if kube_event.key and isinstance(refusal, Unavailable):
+                raise
             log.warning("Posting a Kubernetes Event for %s failed: %s", self._event, refusal.detail)

@@ -27,6 +27,12 @@ class WorkerPool:
         live = self.deployment.live
         return (live["spec"]["replicas"], live.get("status", {}).get("readyReplicas", 0)) if live else (0, 0)
 
+    @property
+    def are_gone(self) -> bool:
+        live = self.deployment.live
+        status = live.get("status", {}) if live else {}
+        return not (self.counts[0] or status.get("replicas") or status.get("terminatingReplicas"))
+
     def record(self, sale: Sale | None) -> None:
         """Once for each poll."""
         if sale and sale.HasField("backlog"):
@@ -34,7 +40,7 @@ class WorkerPool:
         else:
             self._samples.clear()
 
-    async def reconcile(self, spec: Spec, *, now_ms: float) -> None:
+    async def reconcile(self, spec: Spec, *, now_ms: float, trust_existing: bool) -> None:
         decided = annotation(self.deployment.live, REPLICAS_ANNOTATION)
         if decided.isdecimal() and int(decided) != self._replicas:
             self._replicas, self._changed_at = int(decided), monotonic()
@@ -48,4 +54,4 @@ class WorkerPool:
         template = self._context.template.current
         if (inputs := (spec.uid, template.digest, replicas)) != self._inputs:
             self._manifest, self._inputs = worker_deployment(spec, template, replicas), inputs
-        await self.deployment.reconcile(self._manifest)
+        await self.deployment.reconcile(self._manifest, trust_existing=trust_existing and self.are_gone)
