@@ -121,8 +121,9 @@ function webhook(): never
     if (!is_signed($body)) {
         answer(401, ['code' => 'unauthenticated']);
     }
-    $order = json_decode($body, true, flags: JSON_THROW_ON_ERROR)['data']['order'];
-    if ($order['event'] !== setting('SHOP_EVENT')) {
+    $order = json_decode($body, true, flags: JSON_THROW_ON_ERROR)['data']['order'] ?? null;
+    // A webhook such as sale.recovered has no order, and would be retried for ever without a 2xx.
+    if ($order === null || $order['event'] !== setting('SHOP_EVENT')) {
         answer(200, ['ignored' => true]);
     }
     $save = database()->prepare('

@@ -15,16 +15,18 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from prometheus_client import REGISTRY
 from pydantic import ValidationError
-from sqlalchemy import func, select
+from sqlalchemy import func, insert, select, update
 
 from seckill.migrations.main import upgrade
 from seckill.order import webhooks
 from seckill.order.intake.store import store
+from seckill.order.ledger import schema
 from seckill.order.ledger.definitions import define
-from seckill.order.ledger.events import find_event, now_ms
+from seckill.order.ledger.events import find_event, now_ms, read_event, update_event
+from seckill.order.ledger.feed import read_changes
 from seckill.order.ledger.records import QueuedOrder
 from seckill.order.payments.transitions import Command, Payment, apply_commands
-from seckill.order.webhooks import leader, outbox, sender, tables
+from seckill.order.webhooks import lag, leader, news, outbox, sender, tables
 from seckill.runtime.process import Process
 from seckill.runtime.settings import Settings
 from seckill.runtime.stores.database import Database
@@ -32,7 +34,7 @@ from seckill.sale import orders as rules
 from seckill.sale.ids import order_id
 from seckill.sale.refusals import Unavailable
 from seckill.v1.ledger_pb2 import DefineRequest
-from seckill.v1.sale_pb2 import Event, Item
+from seckill.v1.sale_pb2 import LOST_STORE_DATABASE, Event, Item, Recovery
 from tests.support.receiver import SECRET, webhook_key
 from tests.support.waiting import eventually_async
 
@@ -65,6 +67,9 @@ class Ledger:
         for action in (Payment("r", None), *(partial(rules.refund, restock=restock) for restock in (False, True))):
             self.change(ids, action)
 
+    def edit_row(self, event="drop", **values):
+        self.sql(update_event, self.sql(read_event, event).id, **values)
+
     def start_replica(self, receiver, **settings):
         defaults = {"webhook_url": receiver.url, "webhook_secret": SECRET, "webhook_max_backoff_s": 0.05}
         process = Process(Settings(database_url=self.url, **defaults | settings))
@@ -73,8 +78,11 @@ class Ledger:
         self.replicas.append(process)
         return process
 
+    def measure(self):
+        return self.sql(lag.measure, news.News())
+
     async def all_sent(self):
-        await eventually_async(lambda: self.sql(outbox.measure) == (0, None), interval_s=0.03)
+        await eventually_async(lambda: self.measure() == (0, None), interval_s=0.03)
 
 
 @pytest.fixture
@@ -170,7 +178,7 @@ async def test_a_backlog_stays_in_the_feed_and_takes_no_connection_or_lock_of_th
         await eventually_async(lambda: len(receiver.attempts) == 3)
     copied = await replica.database.transact(lambda c: c.scalar(select(func.count()).select_from(tables.deliveries)))
     assert (copied, len(receiver.attempts)) == (outbox.PAGE, 3)
-    assert ledger.sql(outbox.measure)[0] == 5000
+    assert ledger.measure()[0] == 5000
 
 
 async def test_a_small_sale_does_not_wait_for_the_backlog_of_a_large_one(ledger, receiver):
@@ -179,6 +187,115 @@ async def test_a_small_sale_does_not_wait_for_the_backlog_of_a_large_one(ledger,
     ledger.start_replica(receiver)
     await eventually_async(lambda: id in receiver.histories())
     assert [webhook.order["id"] for webhook in receiver.attempts].index(id) < 2 * outbox.PAGE
+
+
+@on_both_databases
+async def test_an_event_does_not_wait_for_two_that_the_receiver_hangs_on(ledger, receiver, gate):
+    for event in ("one", "two"):
+        ledger.sell(1000, event=event)
+    receiver.answer = lambda webhook: 200 if webhook.order["event"] == "drop" or gate.wait() else 500
+    ledger.start_replica(receiver, webhook_timeout_s=60)
+    await eventually_async(lambda: len(receiver.attempts) == 11)
+    ledger.live_whole_life(ids := ledger.sell(3))
+    await eventually_async(lambda: receiver.histories() == dict.fromkeys(ids, LIFE), timeout_s=50)
+
+
+@on_both_databases
+async def test_a_retry_does_not_wait_for_the_retries_of_another_event(ledger, receiver, gate):
+    rejected = set(ledger.sell(300, event="rejected"))
+    tried = set()
+
+    def answer(webhook):
+        if (id := webhook.order["id"]) not in tried:
+            tried.add(id)
+            return 500
+        return 200 if id not in rejected or gate.wait() else 500
+
+    receiver.answer = answer
+    ledger.start_replica(receiver, webhook_timeout_s=60)
+    await eventually_async(lambda: tried == rejected)
+    [id] = ledger.sell(1)
+    await eventually_async(lambda: id in receiver.histories(), timeout_s=50)
+
+
+@on_both_databases
+async def test_rows_that_name_no_event_are_sent_before_the_later_changes_of_their_orders(ledger, receiver):
+    [id] = ledger.sell(1)
+    ledger.live_whole_life([id])
+    [first] = ledger.sql(read_changes, "drop", 0, 1).changes
+    row = {"order_id": id, "payload": first.SerializeToString(), "changed_ms": 1, "failures": 3, "due_ms": 1}
+    with ledger.database.engine.begin() as connection:
+        connection.execute(insert(tables.deliveries), row)
+        connection.execute(insert(tables.cursors), {"event_id": read_event(connection, "drop").id, "sequence": 1})
+    ledger.start_replica(receiver)
+    await ledger.all_sent()
+    assert receiver.histories() == {id: LIFE}
+
+
+@on_both_databases
+async def test_each_recovery_is_told_once_and_its_jump_is_not_counted_as_pending(ledger, receiver):
+    ledger.sell(3)
+    recovery = Recovery(store=LOST_STORE_DATABASE, began_ms=1, orders=2, holds_kept_until_confirmed_ms=2)
+    ledger.edit_row(sequence=1_000_003, recovery=recovery.SerializeToString())
+    ledger.sell(2)
+    assert ledger.measure()[0] == 5
+    recovery.finished_ms = 2
+    ledger.edit_row(recovery=recovery.SerializeToString())
+    assert ledger.measure() == (6, 2)
+
+    def told():
+        return [webhook for webhook in receiver.attempts if webhook.json["type"] == "sale.recovered"]
+
+    receiver.answer = lambda webhook: 200 if "order" in webhook.json["data"] else 500
+    replica = ledger.start_replica(receiver)
+    await eventually_async(told)
+    await replica.end_background_work()
+    recovery.holds_kept_until_confirmed_ms = 0
+    ledger.edit_row(recovery=recovery.SerializeToString())
+    receiver.answer = lambda _: 200
+    ledger.start_replica(receiver)
+    await ledger.all_sent()
+    assert len({(webhook.headers["webhook-id"], webhook.body) for webhook in told()}) == 1
+    data = standardwebhooks.Webhook(SECRET).verify(told()[-1].body, told()[-1].headers)["data"]
+    assert (data["event"], data["store"], data["orders"], data["awaitsConfirmation"]) == ("drop", "database", 2, True)
+
+    ledger.edit_row(recovery=Recovery(store=LOST_STORE_DATABASE, began_ms=3, finished_ms=4).SerializeToString())
+    await ledger.all_sent()
+    assert [webhook.status for webhook in told()].count(200) == 2
+    assert len({webhook.headers["webhook-id"] for webhook in receiver.taken}) == 7
+
+
+async def test_events_that_are_unverified_or_recovering_hold_up_no_other(ledger, receiver):
+    ids = [id for event in ("unverified", "recovering", "drop") for id in ledger.sell(1, event=event)]
+    ledger.edit_row("unverified", incarnation="before")
+    ledger.edit_row("recovering", recovering=True, epoch=2, sequence=1_000_001)
+    ledger.start_replica(receiver)
+    await eventually_async(lambda: set(receiver.histories()) == set(ids))
+
+
+async def test_an_idle_look_reads_few_events_and_still_misses_no_change(ledger, monkeypatch):
+    monkeypatch.setattr(news, "MAX_GAP_S", 3600)
+    monkeypatch.setattr(news, "SWEPT_AT_ONCE", 1)
+    for number in range(5):
+        ledger.sell(0, event=f"e{number}")
+
+    def change_unwatched(event):
+        ledger.sell(1, event=event)
+        ledger.sql(lambda connection: connection.execute(update(schema.events).values(watched=False)))
+
+    looker = news.News()
+
+    def look():
+        return {feed.name for feed in ledger.sql(looker.look)}
+
+    assert look() == set()
+    change_unwatched("e3")
+    assert [look() for _ in range(5)] == [set(), set(), set(), {"e3"}, {"e3"}]
+    ledger.sell(1, event="e4")
+    assert look() == {"e3", "e4"}
+    change_unwatched("e0")
+    monkeypatch.setattr(news, "MAX_GAP_S", 0)
+    assert look() == {"e0", "e3", "e4"}
 
 
 @on_both_databases

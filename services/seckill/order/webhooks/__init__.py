@@ -7,13 +7,14 @@ database while it waits for the receiver (sender.py, receiver.py).
 from prometheus_client import Gauge
 
 from seckill.order.ledger.events import now_ms
-from seckill.order.webhooks import outbox
+from seckill.order.webhooks import lag
+from seckill.order.webhooks.news import News
 from seckill.order.webhooks.receiver import open_receiver
 from seckill.order.webhooks.sender import Sender
 from seckill.runtime.process import Process
 from seckill.runtime.stores.database import Database
 
-MEASURE_EVERY_S = 5
+MEASURE_EVERY_S = 2  # well within news.MAX_GAP_S, or each look would read every event
 
 PENDING = Gauge("seckill_webhooks_pending", "Changes that the receiver has not taken yet. Every replica counts all.")
 LAG = Gauge("seckill_webhook_lag_seconds", "The age of the oldest change that the receiver has not taken yet.")
@@ -24,12 +25,14 @@ def start_webhooks(process: Process, database: Database) -> None:
         return
     process.require("webhook_secret")
 
+    news = News()
+
     async def send() -> None:
         async with open_receiver(process.settings) as receiver:
             await Sender(process.settings, database, receiver).run()
 
     async def measure() -> None:
-        pending, oldest_ms = await database.transact(outbox.measure)
+        pending, oldest_ms = await database.transact(lag.measure, news)
         PENDING.set(pending)
         LAG.set(max(0, now_ms() - oldest_ms) / 1000 if oldest_ms else 0)
 

@@ -1,32 +1,48 @@
-"""The changes that are owed to the shop, in SQL.
+"""The webhooks that are owed to the shop, in SQL.
 
 A change moves from the feed to the outbox in the transaction that advances its event's cursor, and leaves the outbox
 once the receiver has taken it. Only an order's oldest row is ever due. Changes are taken only as fast as they are
 tried, so a backlog stays in the feed and is not copied. An order's id derives from its event, so it is key enough.
+Each event is read on its own, so that none waits behind the rows of another.
 """
 
-import random
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, func, insert, select, update
 
-from seckill.order.ledger.events import now_ms
+from seckill.order.ledger.events import now_ms, recovery_of
 from seckill.order.ledger.feed import read_changes
 from seckill.order.ledger.schema import AnyRow, events
+from seckill.order.webhooks import messages
 from seckill.order.webhooks.leader import Leadership
-from seckill.order.webhooks.tables import FRESH, cursors, deliveries
-from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Change, Event
+from seckill.order.webhooks.messages import Message
+from seckill.order.webhooks.news import News, has_new_recovery
+from seckill.order.webhooks.tables import FRESH, cursors, deliveries, notices
+from seckill.sale.refusals import Unavailable
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Change, Event, Recovery
 
 PAGE = 250
-EVENTS_PER_EXCHANGE = 4
+EVENTS_PER_EXCHANGE = 8
+MIN_SHARE = 2
+# Listing the events that have retries reads every due one, so a busy sender does not do it in each exchange.
+LIST_RETRIES_S = 0.1
+NOTICES = -1
+"""The queue of all recoveries' webhooks, which wait behind no event's changes."""
 
 
 @dataclass(frozen=True)
 class PendingWebhook:
+    queue: int
+    """An event's id, or NOTICES."""
     id: int
-    change: Change
+    message: Message
     failures: int
+
+    @property
+    def table(self) -> Table:
+        return notices if self.queue == NOTICES else deliveries
 
 
 @dataclass(frozen=True)
@@ -37,124 +53,178 @@ class AttemptResult:
 
 
 @dataclass(frozen=True)
+class Demand:
+    capacity: int
+    queued: Mapping[int, int]
+
+
+@dataclass
 class Work:
-    fresh: list[PendingWebhook]
-    retries: list[PendingWebhook]
-    took_changes: bool
     became_leader: bool
+    webhooks: list[PendingWebhook] = field(default_factory=list)
+    should_repeat: bool = False
+    """An event's new changes all wait behind earlier ones, and its next ones may not."""
 
 
-def exchange(
-    connection: Connection,
-    leadership: Leadership,
-    outcomes: Sequence[AttemptResult],
-    *,
-    skip: Collection[int],
-    fresh: int,
-    retries: int,
-) -> Work | None:
-    """Stores outcomes, and returns up to so many due deliveries of each kind; None if another replica leads."""
-    if not leadership.hold(connection):
-        return None
-    if leadership.is_first:
-        _skip_finished_sales(connection)
-    _settle(connection, outcomes)
-    untried = deliveries.c.due_ms == FRESH
-    first_attempts = _due(connection, untried, skip, fresh)
-    if took_changes := len(first_attempts) < fresh and _take_changes(connection):
-        first_attempts = _due(connection, untried, skip, fresh)
-    further_attempts = _due(connection, deliveries.c.due_ms.between(FRESH + 1, now_ms()), skip, retries)
-    return Work(first_attempts, further_attempts, took_changes, leadership.is_new)
+class Turns:
+    """Divides a lane's capacity between events, and serves first those that have waited longest."""
+
+    def __init__(self) -> None:
+        self._served_at: dict[int, float] = {}
+
+    def take(self, event_ids: Collection[int], demand: Demand) -> Iterator[tuple[int, int]]:
+        """A few of the events, each with the room that it has."""
+        share = max(MIN_SHARE, demand.capacity // max(1, len(event_ids)))
+        self._served_at = {id: self._served_at.get(id, 0) for id in event_ids}
+        with_room = [id for id in event_ids if demand.queued.get(id, 0) < share]
+        for id in sorted(with_room, key=self._served_at.__getitem__)[:EVENTS_PER_EXCHANGE]:
+            self._served_at[id] = time.monotonic()
+            yield id, share - demand.queued.get(id, 0)
 
 
-def hand_over(connection: Connection, leadership: Leadership, outcomes: Sequence[AttemptResult]) -> None:
-    if leadership.give_up(connection):
+class Outbox:
+    def __init__(self, leadership: Leadership) -> None:
+        self._leadership, self._news = leadership, News()
+        self._fresh_turns, self._retry_turns = Turns(), Turns()
+        self._retrying: set[int] = set()
+        self._listed_at = 0.0
+
+    def exchange(
+        self,
+        connection: Connection,
+        outcomes: Sequence[AttemptResult],
+        *,
+        in_hand: Collection[PendingWebhook],
+        fresh: Demand,
+        retries: Demand,
+    ) -> Work | None:
+        """Stores outcomes, and returns due webhooks that are not in hand; None if another replica leads."""
+        if not self._leadership.hold(connection):
+            return None
+        if self._leadership.is_first:
+            _skip_finished_sales(connection)
         _settle(connection, outcomes)
+        work, feeds = Work(self._leadership.is_new), self._news.look(connection)
+        for feed in filter(has_new_recovery, feeds):
+            _take_recovery(connection, feed)
+        work.webhooks += _due_notices(connection, in_hand)
 
+        untried, behind = deliveries.c.due_ms == FRESH, {feed.id: feed for feed in feeds if feed.head > feed.taken}
+        for event_id, room in self._fresh_turns.take(_events_with(connection, untried) | behind.keys(), fresh):
+            due = _due(connection, event_id, untried, in_hand, room)
+            if len(due) < room and event_id in behind and _take_changes(connection, behind[event_id]):
+                due = _due(connection, event_id, untried, in_hand, room)
+                work.should_repeat |= not due
+            work.webhooks += due
 
-def measure(connection: Connection) -> tuple[int, int | None]:
-    """How many changes are not delivered yet, and the time of the oldest."""
-    feeds = _feeds_with_news(connection)  # first, so that a page on its way to the outbox is not missed
-    count, oldest_ms = connection.execute(select(func.count(), func.min(deliveries.c.changed_ms))).one()
-    times = [oldest_ms] if count else []
-    for feed in feeds:
-        count += feed.head - feed.taken
-        times += [change.order.updated_ms for change in read_changes(connection, feed.name, feed.taken, 1).changes]
-    return count, min(times, default=None)
+        overdue = deliveries.c.due_ms.between(FRESH + 1, now_ms())
+        if time.monotonic() - self._listed_at >= LIST_RETRIES_S:
+            self._retrying, self._listed_at = _events_with(connection, overdue), time.monotonic()
+        for event_id, room in self._retry_turns.take(self._retrying, retries):
+            work.webhooks += _due(connection, event_id, overdue, in_hand, room)
+        return work
+
+    def hand_over(self, connection: Connection, outcomes: Sequence[AttemptResult]) -> None:
+        if self._leadership.give_up(connection):
+            _settle(connection, outcomes)
 
 
 def _skip_finished_sales(connection: Connection) -> None:
     """A shop that turns webhooks on must not be told to ship last year's orders."""
-    for row in connection.execute(
-        select(events.c.id, events.c.sequence, events.c.lifecycle, events.c.definition)
-    ).all():
+    c = events.c
+    for row in connection.execute(select(c.id, c.sequence, c.lifecycle, c.definition, c.recovery)).all():
         if row.lifecycle != LIFECYCLE_ACTIVE or Event.FromString(row.definition).ends_ms <= now_ms():
-            _advance(connection, row.id, row.sequence)
+            _advance(connection, row.id, sequence=row.sequence, recovery_ms=recovery_of(row).finished_ms)
 
 
 def _settle(connection: Connection, outcomes: Sequence[AttemptResult]) -> None:
     """Safe to repeat, since a commit can fail without saying whether it took."""
-    if failed := [
-        {"row": outcome.delivery.id, "failures": outcome.delivery.failures + 1, "due_ms": outcome.retry_at_ms}
-        for outcome in outcomes
-        if outcome.retry_at_ms is not None
-    ]:
-        connection.execute(update(deliveries).where(deliveries.c.id == bindparam("row")), failed)
-    if delivered := [outcome.delivery for outcome in outcomes if outcome.retry_at_ms is None]:
-        connection.execute(delete(deliveries).where(deliveries.c.id.in_([delivery.id for delivery in delivered])))
-        if successors := _oldest_rows(connection, [delivery.change for delivery in delivered]).values():
-            waiting = deliveries.c.id.in_(successors) & deliveries.c.due_ms.is_(None)
-            connection.execute(update(deliveries).where(waiting).values(due_ms=FRESH))
+    delivered = [outcome.delivery for outcome in outcomes if outcome.retry_at_ms is None]
+    for table in (deliveries, notices):
+        if failed := [
+            {"row": outcome.delivery.id, "failures": outcome.delivery.failures + 1, "due_ms": outcome.retry_at_ms}
+            for outcome in outcomes
+            if outcome.retry_at_ms is not None and outcome.delivery.table is table
+        ]:
+            connection.execute(update(table).where(table.c.id == bindparam("row")), failed)
+        if ids := _ids_in(table, delivered):
+            connection.execute(delete(table).where(table.c.id.in_(ids)))
+    if delivered and (successors := _oldest_rows(connection, {each.message.order_id for each in delivered})):
+        waiting = deliveries.c.id.in_(successors.values()) & deliveries.c.due_ms.is_(None)
+        connection.execute(update(deliveries).where(waiting).values(due_ms=FRESH))
 
 
-def _oldest_rows(connection: Connection, changes: Sequence[Change]) -> dict[str, int]:
-    """By order, for those of these changes' orders that have a row."""
+def _ids_in(table: Table, webhooks: Collection[PendingWebhook]) -> list[int]:
+    return [webhook.id for webhook in webhooks if webhook.table is table]
+
+
+def _oldest_rows(connection: Connection, order_ids: Collection[str]) -> dict[str, int]:
+    """By order, for those that have a row."""
     query = (
         select(deliveries.c.order_id, func.min(deliveries.c.id))
-        .where(deliveries.c.order_id.in_({change.order.id for change in changes}))
+        .where(deliveries.c.order_id.in_(order_ids))
         .group_by(deliveries.c.order_id)
     )
     return dict(connection.execute(query).all())
 
 
+def _events_with(connection: Connection, condition: ColumnElement[bool]) -> set[int]:
+    return set(connection.scalars(select(deliveries.c.event_id).where(condition).distinct()))
+
+
 def _due(
-    connection: Connection, condition: ColumnElement[bool], skip: Collection[int], limit: int
+    connection: Connection,
+    event_id: int,
+    condition: ColumnElement[bool],
+    in_hand: Collection[PendingWebhook],
+    limit: int,
 ) -> list[PendingWebhook]:
+    skip = [webhook.id for webhook in in_hand if webhook.queue == event_id]
     query = (
         select(deliveries.c.id, deliveries.c.payload, deliveries.c.failures)
-        .where(condition, deliveries.c.id.not_in(skip))
+        .where(deliveries.c.event_id == event_id, condition, deliveries.c.id.not_in(skip))
         .order_by(deliveries.c.due_ms, deliveries.c.id)
         .limit(limit)
     )
     return [
-        PendingWebhook(id, Change.FromString(payload), failures) for id, payload, failures in connection.execute(query)
+        PendingWebhook(event_id, id, messages.of_change(Change.FromString(payload)), failures)
+        for id, payload, failures in connection.execute(query)
     ]
 
 
-def _feeds_with_news(connection: Connection) -> Sequence[AnyRow]:
-    taken = func.coalesce(cursors.c.sequence, 0)
-    query = select(events.c.id, events.c.name, events.c.sequence.label("head"), taken.label("taken"))
-    query = query.outerjoin_from(events, cursors, cursors.c.event_id == events.c.id)
-    return connection.execute(query.where(events.c.sequence > taken)).all()
+def _due_notices(connection: Connection, in_hand: Collection[PendingWebhook]) -> list[PendingWebhook]:
+    query = select(notices).where(notices.c.due_ms <= now_ms(), notices.c.id.not_in(_ids_in(notices, in_hand)))
+    return [
+        PendingWebhook(NOTICES, row.id, messages.of_recovery(row.event, Recovery.FromString(row.payload)), row.failures)
+        for row in connection.execute(query.order_by(notices.c.id).limit(PAGE))
+    ]
 
 
-def _take_changes(connection: Connection) -> bool:
-    """Takes a page from each of a few events, so that one event's backlog does not hold up another's."""
-    feeds = _feeds_with_news(connection)
-    for feed in random.sample(feeds, min(len(feeds), EVENTS_PER_EXCHANGE)):
+def _take_recovery(connection: Connection, feed: AnyRow) -> None:
+    """Copies it, so that a retry has the same body after the shop has confirmed, or after another recovery."""
+    finished_ms = recovery_of(feed).finished_ms
+    row = {"event": feed.name, "payload": feed.recovery, "changed_ms": finished_ms, "failures": 0, "due_ms": FRESH}
+    connection.execute(insert(notices), row)
+    _advance(connection, feed.id, sequence=feed.taken, recovery_ms=finished_ms)
+
+
+def _take_changes(connection: Connection, feed: AnyRow) -> bool:
+    try:
         page = read_changes(connection, feed.name, feed.taken, PAGE)
-        blocked, rows = set(_oldest_rows(connection, page.changes)), []
-        for change in page.changes:
-            order = change.order
-            row = {"order_id": order.id, "payload": change.SerializeToString(), "changed_ms": order.updated_ms}
-            rows.append(row | {"failures": 0, "due_ms": None if order.id in blocked else FRESH})
-            blocked.add(order.id)
-        if rows:
-            connection.execute(insert(deliveries), rows)
-        _advance(connection, feed.id, page.next)
-    return bool(feeds)
+    except Unavailable:  # this event is being compared with Redis, which is no reason to stop the others
+        return False
+    blocked, rows = set(_oldest_rows(connection, {change.order.id for change in page.changes})), []
+    for change in page.changes:
+        order = change.order
+        row = {"order_id": order.id, "payload": change.SerializeToString(), "changed_ms": order.updated_ms}
+        rows.append(row | {"event_id": feed.id, "failures": 0, "due_ms": None if order.id in blocked else FRESH})
+        blocked.add(order.id)
+    if rows:
+        connection.execute(insert(deliveries), rows)
+    _advance(connection, feed.id, sequence=page.next)
+    return True
 
 
-def _advance(connection: Connection, event_id: int, sequence: int) -> None:
-    if not connection.execute(update(cursors).where(cursors.c.event_id == event_id), {"sequence": sequence}).rowcount:
-        connection.execute(insert(cursors), {"event_id": event_id, "sequence": sequence})
+def _advance(connection: Connection, event_id: int, **cursor: int) -> None:
+    if not connection.execute(update(cursors).where(cursors.c.event_id == event_id), cursor).rowcount:
+        connection.execute(insert(cursors), {"event_id": event_id, **cursor})

@@ -1,11 +1,10 @@
-"""One attempt to hand one change to the shop, as Standard Webhooks describes it."""
+"""One attempt to hand one message to the shop, as Standard Webhooks describes it."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from hashlib import blake2b
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -13,11 +12,10 @@ from opentelemetry import trace
 from opentelemetry.trace import SpanKind, StatusCode
 from standardwebhooks import Webhook
 
+from seckill.order.webhooks.messages import Message
 from seckill.runtime.settings import Settings
 from seckill.runtime.telemetry import conventions
 from seckill.runtime.telemetry.traces import new_span_id, new_trace_id, remote_span, tracer
-from seckill.sale.views import change_view, time_view, to_json
-from seckill.v1.sale_pb2 import Change
 
 # A short answer is read so that its connection can be used again. A longer one costs the connection.
 MAX_ANSWER_BYTES = 64 * 1024
@@ -33,12 +31,6 @@ class Failure:
     retry_after_s: float = 0
 
 
-def webhook_id(change: Change) -> str:
-    # The sequence alone would be used again for another change after a database restore.
-    identity = f"{change.order.event}/{change.sequence}/{change.order.id}/{change.order.updated_ms}"
-    return f"msg_{blake2b(identity.encode(), digest_size=16).hexdigest()}"
-
-
 class Receiver:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
         self._url, self._session, self._timeout_s = settings.webhook_url, session, settings.webhook_timeout_s
@@ -46,35 +38,28 @@ class Receiver:
         secrets = (settings.webhook_secret, settings.webhook_secret_previous)
         self._keys = [Webhook(secret.get_secret_value()) for secret in secrets if secret]
 
-    async def deliver(self, change: Change) -> Failure | None:
-        trace_id = change.trace_id or new_trace_id()
-        cause = trace.set_span_in_context(remote_span(trace_id, change.span_id))
+    async def deliver(self, message: Message) -> Failure | None:
+        trace_id = message.trace_id or new_trace_id()
+        cause = trace.set_span_in_context(remote_span(trace_id, message.span_id))
         port = self._server.port or (443 if self._server.scheme == "https" else 80)
         attributes = {
             **conventions.http_client("POST", self._server.hostname or "", port),
-            conventions.ORDER_ID: change.order.id,
-            conventions.CHANGE_KIND: change.kind,
+            **({conventions.ORDER_ID: message.order_id} if message.order_id else {}),
+            conventions.CHANGE_KIND: message.kind,
         }
         with tracer.start_as_current_span("POST webhook", cause, SpanKind.CLIENT, attributes) as span:
             parent = f"{span.get_span_context().span_id:016x}-01" if span.is_recording() else f"{new_span_id()}-00"
-            if failure := await self._post(change, traceparent=f"00-{trace_id}-{parent}"):
+            if failure := await self._post(message, traceparent=f"00-{trace_id}-{parent}"):
                 span.set_status(StatusCode.ERROR, failure.reason)
             return failure
 
-    async def _post(self, change: Change, *, traceparent: str) -> Failure | None:
-        body = to_json(
-            {
-                "type": f"order.{change.kind}",
-                "timestamp": time_view(change.order.updated_ms),
-                "data": change_view(change),
-            }
-        )
-        message, now = webhook_id(change), datetime.now(UTC)
+    async def _post(self, message: Message, *, traceparent: str) -> Failure | None:
+        body, now = message.body, datetime.now(UTC)
         headers = {
             "Content-Type": "application/json",
-            "webhook-id": message,
+            "webhook-id": message.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": " ".join(key.sign(message, now, body.decode()) for key in self._keys),
+            "webhook-signature": " ".join(key.sign(message.id, now, body.decode()) for key in self._keys),
             "traceparent": traceparent,
         }
         try:

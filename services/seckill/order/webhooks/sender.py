@@ -13,9 +13,9 @@ from contextlib import suppress
 
 from prometheus_client import Counter
 
-from seckill.order.webhooks import outbox
+from seckill.order.webhooks.lane import Lane
 from seckill.order.webhooks.leader import TAKEOVER_S, Leadership
-from seckill.order.webhooks.outbox import AttemptResult, PendingWebhook
+from seckill.order.webhooks.outbox import AttemptResult, Outbox, PendingWebhook
 from seckill.order.webhooks.receiver import Failure, Receiver
 from seckill.runtime.process import repeat
 from seckill.runtime.settings import Settings
@@ -29,7 +29,6 @@ POLL_S = 0.25
 FIRST_BACKOFF_S = 1
 # A connection rests after finding the receiver down, so that a backlog is not thrown at it as fast as it can refuse.
 REST_S = 1
-QUEUED_PER_CONNECTION = 16
 LOG_EVERY_S = 10
 FAREWELL_S = 2
 
@@ -42,24 +41,14 @@ def backoff_s(failures: int, *, asked_s: float, cap_s: float) -> float:
     return min(cap_s, max(asked_s, doubled * random.uniform(0.5, 1)))
 
 
-class Lane:
-    def __init__(self, connections: int) -> None:
-        self.connections = connections
-        self.queue: asyncio.Queue[PendingWebhook] = asyncio.Queue(connections * QUEUED_PER_CONNECTION)
-
-    @property
-    def room(self) -> int:
-        return self.queue.maxsize - self.queue.qsize()
-
-
 class Sender:
     def __init__(self, settings: Settings, database: Database, receiver: Receiver) -> None:
         self._database, self._receiver, self._cap_s = database, receiver, settings.webhook_max_backoff_s
         for_retries = max(1, settings.webhook_concurrency // 4)
         self._fresh, self._retries = Lane(settings.webhook_concurrency - for_retries), Lane(for_retries)
-        self._leadership = Leadership(secrets.token_hex(16))
+        self._outbox = Outbox(Leadership(secrets.token_hex(16)))
         self._send_until = 0.0
-        self._in_hand: set[int] = set()
+        self._in_hand: set[PendingWebhook] = set()
         """Queued, in flight, or with an outcome that is not yet stored."""
         self._outcomes: list[AttemptResult] = []
         self._running_low = asyncio.Event()
@@ -78,21 +67,20 @@ class Sender:
             # Otherwise the next sender waits to take over, and repeats the last few webhooks.
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(FAREWELL_S):
-                    await self._database.transact(outbox.hand_over, self._leadership, self._outcomes)
+                    await self._database.transact(self._outbox.hand_over, self._outcomes)
 
     async def _step(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._running_low.wait(), POLL_S)
         self._running_low.clear()
         asked, outcomes = time.monotonic(), self._outcomes[:]
-        settled = {outcome.delivery.id for outcome in outcomes}
+        settled = {outcome.delivery for outcome in outcomes}
         work = await self._database.transact(
-            outbox.exchange,
-            self._leadership,
+            self._outbox.exchange,
             outcomes,
-            skip=self._in_hand - settled,
-            fresh=self._fresh.room,
-            retries=self._retries.room,
+            in_hand=self._in_hand - settled,
+            fresh=self._fresh.demand(),
+            retries=self._retries.demand(),
         )
         del self._outcomes[: len(outcomes)]
         self._in_hand -= settled
@@ -102,37 +90,34 @@ class Sender:
             self._send_until = 0
             return
         self._send_until = asked + TAKEOVER_S / 2
-        for lane, deliveries in ((self._fresh, work.fresh), (self._retries, work.retries)):
-            for delivery in deliveries:
-                self._in_hand.add(delivery.id)
-                lane.queue.put_nowait(delivery)
-        if work.took_changes and not work.fresh:
-            self._running_low.set()  # they all wait behind earlier changes, and the next ones may not
+        for delivery in work.webhooks:
+            self._in_hand.add(delivery)
+            (self._retries if delivery.failures else self._fresh).put(delivery)
+        if work.should_repeat:
+            self._running_low.set()
 
     def _forget_queued(self) -> None:
-        for lane in (self._fresh, self._retries):
-            while not lane.queue.empty():
-                self._in_hand.discard(lane.queue.get_nowait().id)
+        self._in_hand.difference_update(self._fresh.clear(), self._retries.clear())
 
     async def _work(self, lane: Lane) -> None:
         while True:
-            delivery = await lane.queue.get()
-            if time.monotonic() >= self._send_until:
-                self._in_hand.discard(delivery.id)
-                continue
-            failure = await self._receiver.deliver(delivery.change)
-            (FAILED if failure else DELIVERED).inc()
-            if not failure:
-                self._failures.succeeded()
-            self._outcomes.append(AttemptResult(delivery, self._plan_retry(delivery, failure) if failure else None))
-            if lane.queue.qsize() <= lane.queue.maxsize // 4:
-                self._running_low.set()
-            if failure and failure.receiver_is_down:
-                await asyncio.sleep(min(REST_S, self._cap_s))
+            async with lane.turn() as delivery:
+                if time.monotonic() >= self._send_until:
+                    self._in_hand.discard(delivery)
+                    continue
+                failure = await self._receiver.deliver(delivery.message)
+                (FAILED if failure else DELIVERED).inc()
+                if not failure:
+                    self._failures.succeeded()
+                self._outcomes.append(AttemptResult(delivery, self._plan_retry(delivery, failure) if failure else None))
+                if lane.is_low(delivery.queue):
+                    self._running_low.set()
+                if failure and failure.receiver_is_down:
+                    await asyncio.sleep(min(REST_S, self._cap_s))
 
     def _plan_retry(self, delivery: PendingWebhook, failure: Failure) -> int:
         wait_s = backoff_s(delivery.failures + 1, asked_s=failure.retry_after_s, cap_s=self._cap_s)
-        order = delivery.change.order
+        message = delivery.message
         cause = f"{failure.reason}, in attempt {delivery.failures + 1}"
-        self._failures.failed(cause, event=order.event, order=order.id, failures=delivery.failures + 1)
+        self._failures.failed(cause, event=message.event, order=message.order_id, failures=delivery.failures + 1)
         return int((time.time() + wait_s) * 1000)
