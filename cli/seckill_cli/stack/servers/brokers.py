@@ -35,6 +35,7 @@ class Kafka(Program):
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
             "controller.listener.names": "CONTROLLER",
             "log.dirs": "data",
+            "log.flush.interval.messages": 1,  # With no replica, an acknowledged order is safe only on the disk.
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,
