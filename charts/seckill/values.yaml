@@ -99,6 +99,9 @@ broker:
       limits: {memory: 1536Mi}
 
 database:
+  # Moves another release's database to this one: the code from the migration's refusal. Orders that the other release
+  # has not stored stay behind, so follow "Moving a database" in docs/stores.md.
+  takeOver: ""
   # Keys: database-url, whose scheme picks MySQL or PostgreSQL, and optionally database-password.
   existingSecret: ""
   urlKey: database-url
@@ -141,6 +144,10 @@ inventory:
 
 order:
   replicas: 2
+  # The least time after an outage in which the shop can repeat its payments before holds expire.
+  outageGraceSeconds: 30
+  # How long an ended sale stays in Redis after its last hold. Only so long can its orders be recovered from there.
+  gateRetentionSeconds: 86400
   autoscaling: {enabled: false, maxReplicas: 4, cpuPercent: 70}
   resources:
     requests: {cpu: 100m, memory: 192Mi}

@@ -77,6 +77,25 @@ def test_helm_refuses_a_second_release_in_a_namespace(kubeconfig, namespace):
         install("second")
 
 
+def test_a_release_keeps_its_id_and_a_namesake_gets_another(kubectl, kubeconfig, namespace, tmp_path):
+    manifests = render(NO_CRD, "--show-only", "templates/release-id-job.yaml", namespace=namespace)
+    kubectl("apply", "-f", "-", stdin=manifests.text)
+    config = yaml.safe_load(kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": kubectl("-n", namespace, "create", "token", "seckill-release-id").strip()}
+    (tmp_path / "config").write_text(json.dumps(config))
+
+    def run_job():
+        command = [sys.executable, *manifests.container("release-id")["command"][1:]]
+        subprocess.run(command, env=os.environ | {"KUBECONFIG": str(tmp_path / "config")}, check=True, timeout=120)
+        return kubectl("-n", namespace, "get", "configmap", "seckill-release-id", "-o", "jsonpath={.data.release-id}")
+
+    first = run_job()
+    assert first.startswith(f"{namespace}/seckill#")
+    assert run_job() == first
+    kubectl("-n", namespace, "delete", "configmap", "seckill-release-id")
+    assert run_job() != first
+
+
 def test_the_secrets_job_fills_gaps_and_changes_nothing_else(kubectl, kubeconfig, namespace, tmp_path):
     manifests = render(NO_CRD, "--show-only", "templates/secrets-job.yaml", namespace=namespace)
     kubectl("apply", "-f", "-", stdin=manifests.text)

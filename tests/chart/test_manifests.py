@@ -57,9 +57,10 @@ def test_every_process_is_probed_on_its_admin_port(variant):
         assert container["livenessProbe"]["httpGet"] == {"path": "/livez", "port": "admin"}
 
 
-def test_only_the_operator_and_the_secrets_job_can_call_kubernetes():
+def test_only_the_operator_and_two_jobs_can_call_kubernetes():
     pods = render().pods
-    assert {name for name in pods if pods[name]["spec"]["automountServiceAccountToken"]} == {"operator", "secrets"}
+    callers = {name for name in pods if pods[name]["spec"]["automountServiceAccountToken"]}
+    assert callers == {"operator", "secrets", "release-id"}
     assert not render().all("ClusterRole")
 
 

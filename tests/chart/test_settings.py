@@ -65,6 +65,22 @@ def test_values_reach_their_settings(everything):
     assert environment(everything.container("worker"), SECRETS)["OTEL_BSP_MAX_QUEUE_SIZE"] == "1000000"
 
 
+def test_the_recovery_values_and_the_move_code_reach_their_settings():
+    code = "move-0123456789ab"
+    manifests = render(
+        {"order": {"outageGraceSeconds": 0, "gateRetentionSeconds": 2_592_000}, "database": {"takeOver": code}}
+    )
+    order = settings_of(manifests, "order")
+    assert (order.outage_grace_s, order.gate_retention_s) == (0, 2_592_000)
+    assert settings_of(manifests, "migrate").take_database == code
+
+
+def test_whatever_writes_to_the_database_gets_the_releases_id(variant):
+    source = {"configMapKeyRef": {"name": variant.container("release-id")["command"][-2], "key": "release-id"}}
+    for role in ("order", "worker", "migrate"):
+        assert {"name": "SECKILL_RELEASE_ID", "valueFrom": source} in variant.container(role)["env"]
+
+
 def test_the_charts_defaults_are_the_settings_defaults():
     placement = ("host", "prefix", "namespace", "port", "_url", "_target", "_template", "_password", "_token", "secret")
     for role in ROLES:

@@ -78,6 +78,8 @@ Settings go by their field names in runtime/settings. A credential's key in its 
   {{- $_ := merge $plain (dict "shop_port" 8081 "buyer_jwks_url" $v.buyers.jwksUrl "buyer_issuer" $v.buyers.issuer "buyer_audience" $v.buyers.audience
     "cors_origins" (join "," $v.buyers.corsOrigins) "image_max_bytes" $v.images.maxBytes) -}}
 {{- else if eq $role "order" -}}
+  {{- $_ := set $plain "outage_grace_s" $v.order.outageGraceSeconds -}}
+  {{- $_ := set $plain "gate_retention_s" $v.order.gateRetentionSeconds -}}
   {{- $_ := set $plain "catalog_ttl_s" $v.catalog.ttlSeconds -}}
   {{- $_ := set $plain "catalog_capture" $v.catalog.capture -}}
   {{- if $v.webhooks.url -}}
@@ -85,6 +87,8 @@ Settings go by their field names in runtime/settings. A credential's key in its 
     {{- $_ := set $optional "webhook_secret_previous" "webhooks" -}}
     {{- $_ := merge $plain (dict "webhook_url" $v.webhooks.url "webhook_concurrency" $v.webhooks.concurrency "webhook_timeout_s" $v.webhooks.timeoutSeconds) -}}
   {{- end -}}
+{{- else if eq $role "migrate" -}}
+  {{- $_ := set $plain "take_database" $v.database.takeOver -}}
 {{- else if eq $role "image" -}}
   {{- with $v.images -}}
   {{- $_ := merge $plain (dict "image_store_url" (.storage.url | default "file:///data/images") "image_presets" .presets
@@ -119,6 +123,9 @@ env:
         name: {{ include "seckill.secret" (list $ $section) | quote }}
         key: {{ get $keys $field | default (replace "_" "-" $field) | quote }}
         optional: {{ hasKey $optional $field }}
+  {{- end }}
+  {{- if has $role (include "seckill.clients" "database" | splitList " ") }}
+  - {name: SECKILL_RELEASE_ID, valueFrom: {configMapKeyRef: {name: {{ $name }}-release-id, key: release-id}}}
   {{- end }}
   {{- range $variable, $value := include "seckill.otel" $ | fromYaml }}
   - {name: {{ $variable }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | toJson }}}

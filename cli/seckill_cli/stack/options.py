@@ -19,6 +19,8 @@ class Options:
     broker_url: str = ""
     database_url: str = ""
     """Each names an outside store, which the stack uses instead of starting its own."""
+    take_database: str = ""
+    """The code that moves another release's database to this stack."""
     observe: bool = False
     alertmanager: str = ""
     replicas: Mapping[str, int] = field(default_factory=dict)

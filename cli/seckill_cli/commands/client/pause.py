@@ -8,7 +8,8 @@ from seckill_cli.client import printable
 def command(event: str) -> None:
     """Stop an event's sales at once, until `seckill resume`.
 
-    It needs no operator, and applying the event again does not lift it. Orders can still be paid, and holds expire.
+    It needs neither the operator nor the database, and applying the event again does not lift it. Orders can still be
+    paid, and holds expire.
     """
     from seckill_cli.client.shop import Shop
 

@@ -31,6 +31,12 @@ def _parse_replicas(_context: click.Context, _option: click.Parameter, values: t
 @click.option("--redis-url", metavar="URL", help="Use this Redis instead of starting one.")
 @click.option("--broker-url", metavar="URL", help="Use this broker instead of starting one.")
 @click.option("--database-url", metavar="URL", help="Use this database instead of starting one.")
+@click.option(
+    "--take-database",
+    metavar="CODE",
+    help="Move another release's database to this stack, with the code that its refusal gave. That release can then no"
+    " longer use it, and its queued orders stay behind.",
+)
 def command(path: Path, detach: bool, **choices: Any) -> None:
     """Start the local stack, with no root and no Docker.
 
@@ -47,6 +53,8 @@ def command(path: Path, detach: bool, **choices: Any) -> None:
         if detach:
             stack.detach()
         click.echo("Seckill is up.")
+        if choices["take_database"]:
+            click.echo("The database belongs to this stack, and no other release can use it. Apply its events here.")
         addresses = {"Buyers": "", "Shop": "SHOP_", "Jaeger": "JAEGER_", "Prometheus": "PROMETHEUS_"}
         for label, name in addresses.items():
             if url := stack.env.get(f"SECKILL_{name}URL"):

@@ -1,6 +1,7 @@
 """What a stack is made of: its programs, which of them waits for which, and the settings that connect them."""
 
 import json
+import secrets
 import sys
 from collections.abc import Mapping
 from importlib.resources import files
@@ -73,7 +74,7 @@ class Plan:
         self._add_kubernetes()
         self._add_stores(options)
         self._add_observers(options)
-        self._add_services()
+        self._add_services(options)
 
     def process_settings(self) -> dict[str, object]:
         return {**self.settings, **self._tracing}
@@ -138,17 +139,23 @@ class Plan:
             self._addresses |= {"jaeger_url": jaeger.url, "prometheus_url": prometheus.url}
             self._tracing = jaeger.exporter_variables
 
-    def _add_services(self) -> None:
+    def _add_services(self, options: Options) -> None:
         for role in ("inventory", "order", "image"):
             addresses = [service.address for service in self.services[role]]
             self.settings[f"{role}_target"] = ("ipv4:" if len(addresses) > 1 else "") + ",".join(addresses)
         self.settings |= {name: self.folder.secret(name) for name in ("buyer_secret", "shop_token", "internal_token")}
         self.settings |= {
+            "release_id": self.folder.remember("release-id", self._new_release_id),
             "image_store_url": (self.folder.data / "images").as_uri(),
             "worker_template": self.folder.state / "worker-template.yaml",
         }
-        self.parts["migrate"] = [Migrate(self.folder, "migrate", self.process_settings())]
+        move = {"take_database": options.take_database}
+        self.parts["migrate"] = [Migrate(self.folder, "migrate", self.process_settings() | move)]
         for role, replicas in self.services.items():
             self.parts[role] = [*replicas]
             for service in replicas:
                 service.config = self.process_settings()
+
+    def _new_release_id(self) -> str:
+        """The path tells a person which stack it is. The rest tells it from an earlier stack in the same place."""
+        return f"{str(self.folder.path)[-200:]}#{secrets.token_hex(8)}"

@@ -9,6 +9,10 @@ class ProcessSettings(BaseModel):
         pattern=r"^[a-z0-9][a-z0-9._-]*$",
         description="Starts every topic, group and key, so that releases can share stores.",
     )
+    release_id: str = Field(
+        "", max_length=255, description="Marks the database as this release's. The chart and the local stack make one."
+    )
+    take_database: str = Field("", description="The code with which the migration takes another release's database.")
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(0, description="The process's main port: buyers' HTTP for the gateway, gRPC for a service.")
     admin_port: int = Field(0, description="Serves /livez, /readyz and /metrics; 0 takes any free port.")
