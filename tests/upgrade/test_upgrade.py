@@ -8,6 +8,7 @@ import pytest
 import pyvips
 from standardwebhooks import Webhook
 
+from tests.support.losses import back_up_database, restore_database
 from tests.support.receiver import SECRET
 from tests.support.stack import SKU
 from tests.support.waiting import eventually
@@ -160,6 +161,22 @@ def assert_webhooks_match_the_feeds(stack, receiver):
         Webhook(SECRET).verify(each.body, each.headers)
 
 
+def assert_recovers(stack, backup, receiver):
+    def states(event):
+        return {order["id"]: (order["buyer"], order["state"]) for order in shop(stack, f"{event}/orders")["orders"]}
+
+    def recovered():
+        return {each.json["data"]["event"] for each in receiver.taken if each.json["type"] == "sale.recovered"}
+
+    before = {event: states(event) for event in (STORED, QUEUED)}
+    restore_database(stack, backup)
+    eventually(lambda: recovered() == before.keys(), 120)
+    for event, orders in before.items():
+        assert stack.drained(event)["items"][0]["available"] == 0
+        assert states(event) == orders
+        assert not shop(stack, event)["recovery"]["incomplete"]
+
+
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request):
     return Release(request.param)
@@ -210,6 +227,10 @@ def test_the_working_tree_carries_on_a_releases_sale(release, folder, make_stack
     assert_kept(stored["pays"], change(new, STORED, stored["pays"], *PAY))
     assert_kept(before["feed"], shop(new, f"{STORED}/changes"))
 
+    backup = back_up_database(new)
+    for event in (STORED, QUEUED):
+        new.drained(event)
+
     # The sale goes on to exactly its stock, and the feed from the release's cursor.
     assert change(new, QUEUED, queued[WAITING_BUYERS[0]], *PAY)["state"] == "paid"
     assert change(new, STORED, stored["pays"], "refund", {}, 200)["state"] == "refunded"
@@ -222,6 +243,7 @@ def test_the_working_tree_carries_on_a_releases_sale(release, folder, make_stack
         assert new.drained(event)["items"][0]["available"] == 0
         assert new.audit(event, thorough=True)["balanced"]
     assert_webhooks_match_the_feeds(new, receiver)
+    assert_recovers(new, backup, receiver)
 
 
 def test_a_missing_release_fails_and_says_how_to_get_it():
