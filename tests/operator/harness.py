@@ -226,7 +226,8 @@ def on_broker(release, action):
 
 def has_topics(release, event):
     """Asks the broker itself, since Seckill's interface takes a missing queue for an empty one."""
-    url, names = release.settings["broker_url"], queue_names(release.settings["prefix"], event)
+    url = release.settings["broker_url"]
+    names = queue_names(release.settings.get("prefix", Settings.model_fields["prefix"].default), event)
     if url.startswith("kafka://"):
         with closing(KafkaAdminClient(bootstrap_servers=url.removeprefix("kafka://"))) as admin:
             return not set(names).isdisjoint(admin.list_topics())
