@@ -8,6 +8,7 @@ import pytest
 import urllib3
 
 from seckill.v1 import inventory_pb2 as pb
+from seckill.v1.ledger_pb2 import FinishRequest
 from tests.support.backend import Backend, now_ms, outcome_names, succeeds
 from tests.support.waiting import eventually
 
@@ -73,6 +74,16 @@ def test_after_the_loss_of_redis_a_finished_sale_is_not_rebuilt_and_still_answer
     assert (sale.view().items[0].sold, sale.head().epoch, sale.keys()) == (2, 1, [])
 
 
+def test_a_sale_is_not_finished_while_its_holds_run(backend):
+    sale = backend.sale(hold_ms=3_600_000)
+    [id] = sale.win("ann")
+    sale.event.ends_ms = now_ms()
+    sale.drain(), sale.apply()
+    assert not backend.ledger.Finish(FinishRequest(head=sale.head())).head.finished
+    sale.pay(id)
+    assert backend.ledger.Finish(FinishRequest(head=sale.head())).head.finished
+
+
 def test_a_finished_sale_recovers_a_refund_that_the_database_has_lost(backend):
     sale, paid = ended_sale(backend, hours_ago=0)
     eventually(lambda: not sale.head().watched)
@@ -107,7 +118,8 @@ def test_a_full_redis_is_warned_of_then_serves_reads_and_retries_and_can_be_free
         assert outcome_names(response) == ["repeated", "unavailable"]
         assert "Redis is full" in response.problem and "Redis is full" in live.view().problem
         live.cancel(id)
-        eventually(lambda: live.view().items[0].available == 10)
+        backend.redis.delete(live.key("state"))
+        eventually(lambda: (view := succeeds(live.view)) and view.items[0].available == 10)
 
         eventually(lambda: succeeds(lambda: backend.inventory.RetireEvent(pb.RetireEventRequest(event=large.name))))
         assert not large.keys()

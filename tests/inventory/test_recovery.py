@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
@@ -22,19 +21,10 @@ from seckill.v1 import ledger_pb2
 from seckill.v1.queue_pb2 import OrderRecord
 from seckill.v1.sale_pb2 import LOST_STORE_BROKER, LOST_STORE_DATABASE, ORDER_STATE_QUEUED, Order
 from seckill_cli.stack.tools import tool
-from tests.support.backend import now_ms, refusal, state_name, succeeds
+from tests.support.backend import now_ms, refusal, state_name, stopped, succeeds
 from tests.support.waiting import eventually
 
 GUIDE = (Path(__file__).parents[2] / "docs/recovery.md").read_text()
-
-
-@contextmanager
-def stopped(process):
-    process.kill()
-    try:
-        yield
-    finally:
-        process.start()
 
 
 def documented(backend, step, folder):
@@ -215,3 +205,43 @@ def test_a_restored_ledger_drops_the_late_records_of_an_epoch_that_it_had_sealed
         restore()
     sale.recovery()
     assert [row["buyer"] for row in sale.rows()] == ["real"]
+
+
+@pytest.mark.parametrize("witness", ["inventory", "order"])
+def test_an_event_that_both_the_database_and_redis_have_lost_is_stopped_when_it_is_applied_again(
+    backend, tmp_path, witness
+):
+    documented(backend, 0, tmp_path)
+    sale = backend.sale()
+    sale.pay(sale.win("a")[0])
+    sale.apply()
+    time.sleep(1)  # MySQL dates a table by the second
+    with stopped(backend.order_process if witness == "inventory" else backend.inventory_process):
+        documented(backend, 1, tmp_path)
+        sale.lose_redis()
+    eventually(lambda: sale.buy("b") == ["not_found"])
+    eventually(lambda: succeeds(sale.apply))
+    assert sale.recovery().incomplete
+    assert sale.buy("b") == ["paused"]
+
+
+def test_a_sale_that_was_opened_again_is_recovered_from_a_backup_that_has_it_as_deleted(backend):
+    sale = backend.sale(items=[{"sku": "shoe", "stock": 1}])
+    sale.win("a")
+    backend.inventory.RetireEvent(pb.RetireEventRequest(event=sale.name))
+    restore = sale.back_up()
+    sale.event.items[0].stock = 2
+    sale.apply()
+    eventually(lambda: sale.buy("b") in (["accepted"], ["repeated"]))
+    restore()
+    assert not sale.recovery().incomplete
+    assert ({row["buyer"] for row in sale.rows()}, sale.dead_letters(), sale.buy("c")) == ({"a", "b"}, [], ["sold_out"])
+
+
+def test_a_gate_that_an_earlier_release_has_written_to_is_rebuilt(backend):
+    sale = backend.sale()
+    backend.inventory_process.restart()
+    grant = "local s = cmsgpack.unpack(redis.call('GET', KEYS[1])) s.batches = s.batches + 1"
+    backend.redis.eval(f"{grant} redis.call('SET', KEYS[1], cmsgpack.pack(s))", 1, sale.key("state"))
+    eventually(lambda: sale.head().epoch == 2 and succeeds(sale.view))
+    assert not sale.view().definition.HasField("recovery")

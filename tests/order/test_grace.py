@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from seckill.v1.ledger_pb2 import HeartbeatRequest
-from tests.support.backend import Backend, now_ms, state_name
+from tests.support.backend import Backend, now_ms, state_name, stopped, succeeds
 from tests.support.waiting import eventually
 
 
@@ -43,3 +43,18 @@ def test_an_outage_spares_the_orders_that_existed_until_the_grace_ends(backend, 
     backend.sql("UPDATE uptime SET grace_ends_ms = grace_ends_ms - 3600000")
     backend.sql("UPDATE holds SET due_ms = due_ms - 3600000")
     eventually(lambda: state(sale, before) == "expired")
+
+
+def test_a_refused_payment_spares_the_orders_of_its_event_and_of_no_other(backend):
+    backend.sql("UPDATE uptime SET heartbeat_ms = 1, grace_ends_ms = 0")
+    stuck, other = backend.sale(hold_ms=1), backend.sale(hold_ms=1)
+    [spared], [due] = stuck.win("a"), other.win("a")
+    stuck.drain()
+    with stopped(backend.inventory_process):
+        stuck.back_up()()
+        assert not succeeds(lambda: stuck.pay(spared))
+    eventually(lambda: state(other, due) == "expired" and succeeds(lambda: stuck.get(spared)))
+    eventually(
+        lambda: backend.sql("SELECT 1 FROM holds WHERE order_id = :id AND due_ms > :now", id=spared, now=now_ms())
+    )
+    assert state_name(stuck.pay(spared).order) == "paid"

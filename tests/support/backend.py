@@ -5,6 +5,7 @@ import csv
 import io
 import time
 import uuid
+from contextlib import contextmanager
 
 import grpc
 import redis
@@ -117,6 +118,15 @@ class Backend:
         self.inventory_process.kill()
         self.order_process.kill()
         self.engine.dispose()
+
+
+@contextmanager
+def stopped(process):
+    process.kill()
+    try:
+        yield
+    finally:
+        process.start()
 
 
 def succeeds(call):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -46,9 +47,9 @@ class InventoryService(InventoryServiceServicer):
         epoch = reconciler.head.epoch if reconciler else 0
         found, _ = await self._find(request.event, ids, [])
         if found and reconciler and request.missing_from_ledger:
-            stored = await self._ledger.orders(request.event, (order.id for order in found))
-            if len(stored) < len(found):
-                reconciler.drift.found(epoch, "It had an order that neither the ledger nor the broker had.")
+            with suppress(Refusal):  # as when the ledger has lost the event itself, which the reconciler finds
+                if len(await self._ledger.orders(request.event, (order.id for order in found))) < len(found):
+                    reconciler.drift.found(epoch, "It had an order that neither the ledger nor the broker had.")
         return pb.FindOrdersResponse(orders=found)
 
     async def FindBuyersOrders(

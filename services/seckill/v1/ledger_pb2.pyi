@@ -447,7 +447,7 @@ class VerifyRequest(_message.Message):
     def watermarks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Watermarks]: ...
     @_builtins.property
     def definition(self) -> _sale_pb2.Definition:
-        """The rest is unset if the gate has no orders to offer."""
+        """The gate's. If there is no gate, the one that is being applied, with no revision."""
 
     @_builtins.property
     def guards(self) -> _sale_pb2.Event:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from redis.asyncio import Redis, RedisCluster
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
@@ -39,6 +39,8 @@ CLUSTER_BREAKERS = 32
 
 _KEYS = ("state", "definition", "items", "orders", "buyers", "outbox", "key-log", "buckets", "old-buckets")
 _ADD_TO_INDEX = "#!lua flags=allow-oom\nreturn redis.call('HSET', KEYS[1], ARGV[1], '')"
+Which = Literal["changed", "unchanged", "granted"]
+"""Of a gate's orders. "granted" are the unchanged ones that it did not get from the ledger."""
 
 
 class GateClosed(Unavailable):
@@ -151,10 +153,10 @@ class Gate:
     async def stamp(self, event: str, epoch: int) -> bool:
         return bool(await self._run("stamp", event, epoch))
 
-    async def export(self, event: str, epoch: int, *, only_changed: bool) -> AsyncIterator[list[Order]]:
+    async def export(self, event: str, epoch: int, which: Which) -> AsyncIterator[list[Order]]:
         cursor = None
         while cursor != b"0":
-            cursor, page = await self._run("export", event, epoch, cursor or 0, int(only_changed))
+            cursor, page = await self._run("export", event, epoch, cursor or 0, which)
             if orders := {id: whole_order(event, id, buyer, entry) for id, buyer, entry in decode(page)}:
                 yield list(orders.values())
 
@@ -192,10 +194,12 @@ class Gate:
             await self.redis.eval(_ADD_TO_INDEX, 1, self._index, event)
         await self._run("open", event, epoch, encode(ledger), *_terms(totals.definition))
 
-    async def remove(self, head: Head) -> None:
-        if await self._run("remove", head.event, head.epoch, head.revision):
+    async def remove(self, head: Head) -> bool:
+        """False if the gate is of a later epoch or revision."""
+        if removed := bool(await self._run("remove", head.event, head.epoch, head.revision)):
             with redis_errors():
                 await self.redis.hdel(self._index, head.event)
+        return removed
 
     async def events(self) -> set[str]:
         """Those that may have a gate, also if the ledger has lost them."""

@@ -10,8 +10,8 @@ from seckill.v1.sale_pb2 import OrderState
 LEASE_MS = 500
 STALE_MS = 1000
 MAX_OUTBOX_BATCHES = 256
-# These must work in a full Redis, to stop a sale or to free its keys. They add next to nothing.
-_EVEN_IF_FULL = ("define", "follow", "stop", "stamp", "open")
+# These must work in a full Redis, to stop, rebuild or free a gate. They add little, or put back what was there.
+_EVEN_IF_FULL = ("define", "follow", "stop", "stamp", "load", "open")
 
 _CONSTANTS = {
     "LEASE_MS": LEASE_MS,

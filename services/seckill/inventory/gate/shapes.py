@@ -77,8 +77,8 @@ class GateStatus(Struct):
     """With `sequence`: the furthest that the ledger has been seen."""
     stopped: int = 0
     """Names an emergency stop that the ledger may not have."""
-    has_buyers: bool = False
-    """A gate of release 0.1.0 lacks them, and so is no copy of the orders."""
+    is_full_copy: bool = False
+    """Release 0.1.0 keeps neither buyers nor payment references in the gate."""
 
     @property
     def selling(self) -> bool:

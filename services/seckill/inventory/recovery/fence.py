@@ -12,7 +12,7 @@ from contextlib import aclosing, asynccontextmanager, nullcontext
 from opentelemetry import trace
 from prometheus_client import Counter, Histogram
 
-from seckill.inventory.gate.client import Gate
+from seckill.inventory.gate.client import Gate, Which
 from seckill.inventory.gate.shapes import GateCopy
 from seckill.inventory.ledger import Ledger
 from seckill.inventory.recovery.verifier import Verifier
@@ -84,22 +84,22 @@ class Fence:
         """Copies into the ledger what only the stamped gate has."""
         epoch = copy.stamped_epoch
 
-        async def restore(*, only_changed: bool, insert: bool) -> None:
-            async for orders in self._gate.export(event, epoch, only_changed=only_changed):
+        async def restore(which: Which, *, insert: bool) -> None:
+            async for orders in self._gate.export(event, epoch, which):
                 await self._ledger.restore(
                     RestoreRequest(event=event, epoch=epoch, gate_epoch=copy.epoch, orders=orders, insert=insert)
                 )
 
         if ledger_lost_data:
             # Releases come first, or the guards would refuse the orders that took those units.
-            await restore(only_changed=True, insert=False)
-            await restore(only_changed=True, insert=True)
+            await restore("changed", insert=False)
+            await restore("changed", insert=True)
         elif copy.stored >= copy.orders:
             return
         # The broker's copy of an order is the better one, as it has the trace id.
         await self._ledger.drain(event, fence_epoch=epoch)
         if ledger_lost_data or not copy.intact or (await self._ledger.head(event)).orders != copy.orders:
-            await restore(only_changed=False, insert=True)
+            await restore("unchanged" if ledger_lost_data else "granted", insert=True)
 
     async def rebuild(self, event: str, why: str) -> None:
         began = time.monotonic()

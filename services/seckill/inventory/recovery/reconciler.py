@@ -32,6 +32,8 @@ QUIET_INTERVAL_S = 3
 MIN_INTERVAL_S = 0.05
 # A changed event stays watched for this long, so that every replica and the operator see the change.
 WATCHED_S = 5
+# Between rebuilds while replicas of an earlier release still write to the gate.
+UPGRADE_INTERVAL_S = 30
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class GateReconciler:
         self._event, self._gate, self._ledger = head.event, parts.gate, parts.ledger
         self._verifier, self._fence, self._outbox = parts.verifier, parts.fence, parts.outbox
         self._woken, self._changed_at = asyncio.Event(), time.monotonic()
+        self._rebuilt_at = float("-inf")
         self._passes: list[asyncio.Future[None]] = []
         self._backlog = BacklogWatch(head.event, parts.ledger)
         self._failures = FailureLog(log, f"Reconciling the gate of {head.event} failed")
@@ -140,8 +143,8 @@ class GateReconciler:
         try:
             self.observe(await self._verifier.verify(self._event))
         except Refusal as refusal:
-            if refusal.code == Code.NOT_FOUND:  # nor has Redis anything that could bring it back
-                await self._gate.remove(self.head)
+            if refusal.code == Code.NOT_FOUND:  # takes it off the list of gates, unless Redis has a stamp of it
+                await self._gate.remove(Head(event=self._event))
             raise
 
     async def _trusted_status(self) -> GateStatus:
@@ -162,8 +165,8 @@ class GateReconciler:
         self._verifier.remember(self._event, status)
         if status.epoch == self.drift.epoch:
             raise GateClosed(self.drift.cause)
-        if not status.has_buyers:
-            raise GateClosed("The gate was of an earlier release.")
+        if not status.is_full_copy and time.monotonic() - self._rebuilt_at > UPGRADE_INTERVAL_S:
+            raise GateClosed("An earlier release had written to the gate.")
         # The gate is often ahead of an old head, but never of one that is read after it.
         if status.stopped or (_is_ahead(status, head) and _is_ahead(status, await self._ledger.head(self._event))):
             await self._verify()
@@ -182,6 +185,7 @@ class GateReconciler:
                 return await self._trusted_status()
             except GateClosed as still:
                 await self._fence.rebuild(self._event, still.detail)
+                self._rebuilt_at = time.monotonic()
         self.observe(await self._ledger.head(self._event))
         self._backlog.forget_orders()
         return await self._gate.status(self._event)
@@ -207,7 +211,9 @@ class GateReconciler:
                 self.observe(await self._ledger.finish(self.head, archive=True))
         head = self.head
         if head.archived:
-            await self._gate.remove(head)
+            if not await self._gate.remove(head):  # it has been opened again, which a restored ledger may not know
+                await self._verify()
+                return
         else:
             with suppress(GateClosed):
                 await self._catch_up(await self._gate.status(self._event, head))
@@ -216,6 +222,7 @@ class GateReconciler:
 
     async def _finish_if_quiet(self, head: Head) -> None:
         if head.watched and time.monotonic() - self._changed_at >= WATCHED_S:
+            self._changed_at = time.monotonic()  # the ledger declines while holds run
             self.observe(await self._ledger.finish(head))
 
 

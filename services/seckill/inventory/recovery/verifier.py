@@ -5,7 +5,7 @@ from seckill.inventory.gate.shapes import GateCopy, GateStatus
 from seckill.inventory.ledger import Ledger
 from seckill.sale.refusals import Code, Refusal
 from seckill.v1.ledger_pb2 import Head, VerifyRequest, Watermarks
-from seckill.v1.sale_pb2 import Definition, Event
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, Definition, Event
 
 
 class Verifier:
@@ -39,7 +39,8 @@ class Verifier:
                 raise
         return Head(event=event, unverified=True)
 
-    async def verify(self, event: str) -> Head:
+    async def verify(self, event: str, spec: Event | None = None) -> Head:
+        """`spec` defines an event that both the ledger and Redis have lost."""
         head, copy, last = await self.head(event), await self._gate.inspect(event), self._last.get(event)
         request = VerifyRequest(head=head, stamped_epoch=copy.stamped_epoch)
         request.watermarks.extend(_watermarks(each) for each in (copy, last) if each and each.epoch)
@@ -47,6 +48,8 @@ class Verifier:
         if copy.epoch and copy.definition:
             request.definition.CopyFrom(Definition.FromString(copy.definition))
             request.guards.CopyFrom(_guards(copy))
+        elif spec:
+            request.definition.CopyFrom(Definition(event=spec, lifecycle=LIFECYCLE_ACTIVE))
         return await self._ledger.verify(request)
 
 

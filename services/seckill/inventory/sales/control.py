@@ -31,7 +31,7 @@ class EventControl:
         # A restored ledger may lack the event, or think it archived, while Redis has its orders.
         if (head.unverified or head.archived or head.recovering) and is_event_name(event.name):
             try:
-                if (await self._verifier.verify(event.name)).recovering:
+                if (await self._verifier.verify(event.name, event)).recovering:
                     await self._registry.put_in_force(event.name)
             except Refusal as refusal:
                 if refusal.code != Code.NOT_FOUND:

@@ -22,6 +22,7 @@ T = TypeVar("T")
 POLL_S = 0.25
 # Heads older than this say nothing of the backlog.
 FRESH_S = 2
+MAX_SINGLE_HEADS = 10
 _SLOW = "The ledger is slow to answer."
 
 
@@ -70,10 +71,13 @@ class Registry:
         listed = await self._parts.ledger.heads(only_watched=True)
         heads = {head.event: head for head in listed.heads}
         may_have_missed = asked - self.polled_at > WATCHED_S / 2 or listed.incarnation != self._incarnation
-        if may_have_missed or not self._watched <= heads.keys():
+        gone = self._watched - heads.keys()
+        if may_have_missed or len(gone) > MAX_SINGLE_HEADS:
             heads = {head.event: head for head in (await self._parts.ledger.heads(only_watched=False)).heads}
             self._heads, self._incarnation, self._gates_are_checked = {}, listed.incarnation, False
             heads |= {name: Head(event=name, unverified=True) for name in known.keys() - heads.keys()}
+        else:
+            heads |= {name: await self._parts.verifier.head(name) for name in gone}
         self._heads |= {name: head for name, head in heads.items() if head.revision}
         self._watched = {name for name, head in heads.items() if head.watched}
         for name, head in heads.items():
@@ -118,8 +122,9 @@ class Registry:
         del self.reconcilers[event]
         if reconciler.head.revision:
             self._heads[event] = reconciler.head
+        if reconciler.head.finished:  # of an event that the ledger has lost, this memory is the evidence
+            self._parts.verifier.forget(event)
         self._parts.outbox.forget(event)
-        self._parts.verifier.forget(event)
         forget_other_events(self.reconcilers, DRIFTS, REBUILDS)
 
     async def gate_closed(self, event: str) -> Head | None:

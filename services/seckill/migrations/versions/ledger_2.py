@@ -24,9 +24,11 @@ def upgrade() -> None:
         sa.Column("finished", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("archive_ms", sa.BigInteger, nullable=False, server_default="0"),
         sa.Column("archived", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("refused_since_ms", sa.BigInteger, nullable=False, server_default="0"),
+        sa.Column("refused_until_ms", sa.BigInteger, nullable=False, server_default="0"),
     )
     if "events_by_watched" not in {index["name"] for index in sa.inspect(op.get_bind()).get_indexes("events")}:
-        op.create_index("events_by_watched", "events", ["watched"])
+        op.create_index("events_by_watched", "events", ["watched", "archived"])
     op.execute(f"UPDATE events SET finished = TRUE WHERE lifecycle >= {RETIRED}")
     uptime = op.create_table(
         "uptime",

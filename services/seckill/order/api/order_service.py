@@ -137,7 +137,7 @@ class OrderService(OrderServiceServicer):
             except Refusal as refusal:  # of the event, and so of every command
                 outcomes = [refusal] * len(places)
                 if isinstance(refusal, Unavailable):
-                    self._expiry.note_interruption()
+                    self._expiry.note_refusal(event)
             results.update(zip(places, outcomes, strict=True))
             for place, outcome in zip(places, outcomes, strict=True):
                 if isinstance(outcome, Result) and outcome.changed:
@@ -158,7 +158,7 @@ class OrderService(OrderServiceServicer):
         try:
             await self._backlog.fetch(event, command.order_id)
         except Unavailable:
-            self._expiry.note_interruption()
+            self._expiry.note_refusal(event)
             raise
         return await self._submit(event, command)
 

@@ -17,6 +17,7 @@ from seckill.order.ledger.records import QueuedOrder
 from seckill.order.ledger.schema import TAKEN, AnyRow, bucket_of, holds, items, orders
 from seckill.sale.ids import BUYER_HASH_LENGTH, is_order_id
 from seckill.sale.orders import LIVE_STATES, State
+from seckill.sale.refusals import Unavailable
 
 # Under a write cap a transaction takes a fifth of a second's allowance, so that the database sees an even flow.
 CAPPED_TRANSACTIONS_PER_SECOND = 5
@@ -64,6 +65,8 @@ def store(
 ) -> Stored:
     """Idempotent. A parked order's row leaves out the text that may have made it fail."""
     event = find_event(connection, name, lock=True, fence_epoch=fence_epoch)
+    if event.archived:
+        raise Unavailable(f"The ledger has {name} as finished, and may have been restored.")
     # The sale is closed while a fence waits for the backlog, so the cap gives way.
     cap = event.writes_per_second if capped and event.epoch == event.sealed_epoch else 0
     now_us = time.time_ns() // 1000

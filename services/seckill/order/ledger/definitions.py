@@ -17,7 +17,7 @@ from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_RETIRED, Definition,
 def define(connection: Connection, request: DefineRequest) -> DefineResponse:
     """Numbers a new revision if the request changes anything. What was sold is never touched."""
     if request.HasField("event"):
-        _check(request.name, request.event)
+        check_event(request.name, request.event)
         create_if_absent(connection, request.name)
     row = find_event(connection, request.name, lock=True)
     before = read_definition(connection, request.name)
@@ -61,7 +61,7 @@ def write_definition(connection: Connection, row: AnyRow, before: Definition, af
     set_guards(connection, row, after.event, may_fall=False)
 
 
-def _check(name: str, event: Event) -> None:
+def check_event(name: str, event: Event) -> None:
     """The CRD explains these to its users. This is for callers of the API, who could otherwise break the ledger."""
     skus = [item.sku for item in event.items]
     prices = [item.price for item in event.items if item.HasField("price")]

@@ -1,12 +1,12 @@
 """Finished events. Inventory polls only the watched ones, so the others cost nothing until something changes."""
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, false, func, select, update
 
 from seckill.order.ledger.events import find_event, now_ms, read_definition, update_event
 from seckill.order.ledger.incarnation import incarnation
-from seckill.order.ledger.schema import events
+from seckill.order.ledger.schema import events, items
 from seckill.v1.ledger_pb2 import FinishRequest
-from seckill.v1.sale_pb2 import LIFECYCLE_RETIRED
+from seckill.v1.sale_pb2 import LIFECYCLE_ACTIVE, LIFECYCLE_RETIRED
 
 # So that after a restart of the database a year of sales cannot crowd out a live one.
 WOKEN_AT_ONCE = 50
@@ -18,6 +18,10 @@ def finish(connection: Connection, request: FinishRequest, *, retention_s: float
     if (row.revision, row.epoch, row.sequence) != (head.revision, head.epoch, head.sequence):
         return
     event = read_definition(connection, head.event).event
+    if row.lifecycle == LIFECYCLE_ACTIVE and not row.finished and now_ms() < event.ends_ms + event.hold_ms:
+        unpaid = select(func.sum(items.c.reserved)).where(items.c.event_id == row.id)
+        if event.hold_ms and connection.scalar(unpaid):
+            return  # payments are still to come, so the gate must be rebuilt if it is lost
     archive_ms = 0 if row.lifecycle >= LIFECYCLE_RETIRED else event.ends_ms + event.hold_ms + int(retention_s * 1000)
     archived = row.archived or request.archive
     still_due = not archived and archive_ms <= now_ms()
@@ -34,7 +38,11 @@ def finish(connection: Connection, request: FinishRequest, *, retention_s: float
 def wake_finished(connection: Connection) -> bool:
     """Has a few events watched whose gate must be compared or given up. True if there may be more."""
     c = events.c
-    due = ~c.watched & ~c.archived & ((c.archive_ms <= now_ms()) | (c.incarnation != incarnation(connection)))
+    due = (
+        (c.watched == false())
+        & (c.archived == false())
+        & ((c.archive_ms <= now_ms()) | (c.incarnation != incarnation(connection)))
+    )
     if ids := connection.scalars(select(c.id).where(due).limit(WOKEN_AT_ONCE)).all():
         connection.execute(update(events).where(c.id.in_(ids)).values(watched=True))
     return len(ids) == WOKEN_AT_ONCE

@@ -53,6 +53,12 @@ def lost_sequence(connection: Connection, event: AnyRow) -> int:
     return sequence if is_lost else 0
 
 
+def was_seen_earlier(connection: Connection, event: str) -> bool:
+    """Whether this process saw orders of the event in another incarnation."""
+    seen_in, sequence = _seen.get(connection.engine, {}).get(event, ("", 0))
+    return sequence > 0 and seen_in != incarnation(connection)
+
+
 def is_verified(connection: Connection, event: AnyRow) -> bool:
     """An archived event has no gate to be compared with."""
     return bool(event.archived or event.incarnation == incarnation(connection)) and not lost_sequence(connection, event)

@@ -56,7 +56,9 @@ events = Table(
     Column("finished", Boolean, nullable=False, server_default=false()),
     Column("archive_ms", BigInteger, nullable=False, server_default="0"),  # when a finished event's gate is given up
     Column("archived", Boolean, nullable=False, server_default=false()),
-    Index("events_by_watched", "watched"),
+    Column("refused_since_ms", BigInteger, nullable=False, server_default="0"),  # a run of payments that got 503
+    Column("refused_until_ms", BigInteger, nullable=False, server_default="0"),
+    Index("events_by_watched", "watched", "archived"),
     **EXACT_TEXT,
 )
 

@@ -10,13 +10,13 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, upd
 
 from seckill.order.ledger.events import find_event, now_ms, recovery_of
 from seckill.order.ledger.queries import find_orders
-from seckill.order.ledger.schema import KEPT_MS, events, holds
-from seckill.order.payments.grace import begin_grace, read_uptime, record_heartbeat
+from seckill.order.ledger.schema import KEPT_MS, AnyRow, events, holds
+from seckill.order.payments.grace import event_grace_ends_ms, read_uptime, record_heartbeat, record_refusal
 from seckill.order.payments.transitions import Command, Result, apply_commands
 from seckill.runtime.concurrency.batching import isolate, reason_of
 from seckill.runtime.stores.database import Database
 from seckill.sale.orders import expire
-from seckill.sale.refusals import Unavailable
+from seckill.sale.refusals import Code, Refusal, Unavailable
 from seckill.v1.sale_pb2 import ORDER_STATE_RESERVED
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ Hold = tuple[int, str]
 POSTPONE_MS = 60_000
 # Small enough that a payment does not wait long for the event's lock.
 PAGE = 2000
+MAX_REFUSED_EVENTS = 1000
 
 OVERDUE = Gauge("seckill_hold_overdue_seconds", "How long the oldest hold that has not been handled has been due.")
 EXPIRED = Counter("seckill_holds_expired", "Orders that expired unpaid.", ["event"])
@@ -35,9 +36,13 @@ _SELECT_DUE = select(holds).where(holds.c.due_ms <= bindparam("until_ms")).order
 _SELECT_OTHERS_DUE = _SELECT_DUE.where(holds.c.event_id.not_in(bindparam("skipped", expanding=True)))
 
 
+def _expire_until_ms(uptime: AnyRow) -> int:
+    """With no heartbeat ever, no gateway has run, and the shop cannot have missed one."""
+    return int(min(now_ms(), uptime.heartbeat_ms or now_ms()))
+
+
 def _due(connection: Connection, skipped: list[int]) -> dict[tuple[int, str], list[Hold]]:
-    # With no heartbeat ever, no gateway has run, and the shop cannot have missed one.
-    until_ms = min(now_ms(), read_uptime(connection).heartbeat_ms or now_ms())
+    until_ms = _expire_until_ms(read_uptime(connection))
     query = _SELECT_OTHERS_DUE if skipped else _SELECT_DUE
     due = connection.execute(query, {"until_ms": until_ms, "skipped": skipped}).all()
     if not due:
@@ -55,14 +60,14 @@ def _among(event_id: int, due: Sequence[Hold]) -> ColumnElement[bool]:
     return in_time & (holds.c.event_id == event_id) & holds.c.order_id.in_([id for _, id in due])
 
 
-def _expire(connection: Connection, event_id: int, name: str, due: Sequence[Hold]) -> int:
+def _expire(connection: Connection, event_id: int, name: str, due: Sequence[Hold], min_grace_s: float) -> int:
     event, uptime = find_event(connection, name, lock=True), read_uptime(connection)
-    in_grace = uptime.grace_ends_ms > min(now_ms(), uptime.heartbeat_ms or now_ms())
     for accepted_ms, due_ms in (
         (recovery_of(event).holds_kept_until_confirmed_ms, KEPT_MS),
-        (uptime.outage_ended_ms if in_grace else 0, uptime.grace_ends_ms),
+        (uptime.outage_ended_ms, uptime.grace_ends_ms),
+        (event.refused_until_ms, event_grace_ends_ms(event, min_grace_s)),
     ):
-        if accepted_ms and due:
+        if accepted_ms and due and due_ms > _expire_until_ms(uptime):
             found = find_orders(connection, event, (id for _, id in due)).values()
             spared = {o.id for o in found if o.state == ORDER_STATE_RESERVED and o.accepted_ms <= accepted_ms}
             if spared:
@@ -82,12 +87,13 @@ def _postpone(connection: Connection, event_id: int, due: Sequence[Hold], due_ms
 class Expiry:
     def __init__(self, database: Database, min_grace_s: float) -> None:
         self._database, self._min_grace_s = database, min_grace_s
-        self._oldest_ms, self._interrupted = 0, False
+        self._oldest_ms, self._refused = 0, set[str]()
         OVERDUE.set_function(lambda: (now_ms() - self._oldest_ms) / 1000 if self._oldest_ms else 0)
 
-    def note_interruption(self) -> None:
+    def note_refusal(self, event: str) -> None:
         """This process could not accept a payment. The grace begins once the database can be told."""
-        self._interrupted = True
+        if len(self._refused) < MAX_REFUSED_EVENTS:
+            self._refused.add(event)
 
     async def heartbeat(self, *, interrupted: bool) -> None:
         await self._database.transact(record_heartbeat, interrupted=interrupted, min_grace_s=self._min_grace_s)
@@ -110,14 +116,14 @@ class Expiry:
         self._oldest_ms = 0
 
     async def _next_page(self, skipped: list[int]) -> dict[tuple[int, str], list[Hold]]:
-        if self._interrupted:
-            self._interrupted = False
+        for event in list(self._refused):
             try:
-                await self._database.transact(begin_grace, self._min_grace_s)
-            except Unavailable:
-                self._interrupted = True
-                raise
+                await self._database.transact(record_refusal, event, min_grace_s=self._min_grace_s)
+            except Refusal as refusal:
+                if refusal.code != Code.NOT_FOUND:
+                    raise
+            self._refused.discard(event)
         return await self._database.transact(_due, skipped)
 
     async def _expire(self, event_id: int, name: str, due: Sequence[Hold]) -> None:
-        EXPIRED.labels(name).inc(await self._database.transact(_expire, event_id, name, due))
+        EXPIRED.labels(name).inc(await self._database.transact(_expire, event_id, name, due, self._min_grace_s))

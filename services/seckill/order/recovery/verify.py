@@ -5,9 +5,9 @@ A loss is recorded in the transaction that finds it, so the evidence outlasts an
 
 from sqlalchemy import Connection
 
-from seckill.order.ledger.definitions import create_if_absent, set_guards, write_definition
+from seckill.order.ledger.definitions import check_event, create_if_absent, set_guards, write_definition
 from seckill.order.ledger.events import now_ms, read_definition, read_event, update_event
-from seckill.order.ledger.incarnation import first_sequence, incarnation
+from seckill.order.ledger.incarnation import first_sequence, incarnation, lost_sequence, was_seen_earlier
 from seckill.order.ledger.schema import AnyRow
 from seckill.sale.refusals import Unavailable
 from seckill.v1.ledger_pb2 import VerifyRequest
@@ -22,7 +22,9 @@ def verify(connection: Connection, request: VerifyRequest) -> None:
     name, current = request.head.event, incarnation(connection)
     if request.head.incarnation not in ("", current):
         raise Unavailable(f"The database changed while {name} was being compared with Redis.")
-    if request.HasField("definition"):
+    has_existed = request.watermarks or request.stamped_epoch > 1 or was_seen_earlier(connection, name)
+    if has_existed and request.HasField("definition"):
+        check_event(name, request.definition.event)
         create_if_absent(connection, name)
     row = read_event(connection, name, lock=True)
     if _is_behind(connection, row, request):
@@ -34,8 +36,16 @@ def verify(connection: Connection, request: VerifyRequest) -> None:
         update_event(connection, row.id, halted=True, revision=row.revision + (not row.halted))
 
 
+def _lost_sequence(connection: Connection, row: AnyRow, request: VerifyRequest) -> int:
+    """By the memory of this replica, or of the one that gave the head."""
+    return max(request.head.lost_sequence, lost_sequence(connection, row))
+
+
 def _is_behind(connection: Connection, row: AnyRow, request: VerifyRequest) -> bool:
-    if request.stamped_epoch > row.epoch or request.head.lost_sequence > first_sequence(connection, row):
+    # Nothing can have been sold before a gate first opened.
+    if request.stamped_epoch > max(row.epoch, 1) or _lost_sequence(connection, row, request) > first_sequence(
+        connection, row
+    ):
         return True
     return any(
         marks.epoch > row.sealed_epoch
@@ -50,9 +60,10 @@ def _is_behind(connection: Connection, row: AnyRow, request: VerifyRequest) -> b
 
 def _begin_recovery(connection: Connection, row: AnyRow, request: VerifyRequest) -> None:
     marks, before, theirs = request.watermarks, read_definition(connection, row.name), request.definition
-    after = Definition()
-    after.CopyFrom(theirs if theirs.revision > before.revision else before)
-    if theirs.revision > before.revision:
+    after, lost = Definition(), _lost_sequence(connection, row, request)
+    after.CopyFrom(before)
+    if theirs.revision > before.revision or not before.revision:
+        after.CopyFrom(theirs)
         after.lifecycle = min(theirs.lifecycle, LIFECYCLE_CLOSING)
     after.revision = max([after.revision, *(each.revision for each in marks)]) + 1
     floor = max(before.recovery.version_floor, theirs.recovery.version_floor) + VERSION_JUMP
@@ -63,7 +74,7 @@ def _begin_recovery(connection: Connection, row: AnyRow, request: VerifyRequest)
 
     # The lost rows had fenced off every earlier epoch, whose late records may still be in the broker.
     sealed = max([row.sealed_epoch, *(each.epoch for each in marks)])
-    sequence = max([row.sequence, request.head.lost_sequence, *(each.sequence for each in marks)]) + SEQUENCE_JUMP
+    sequence = max([row.sequence, lost, *(each.sequence for each in marks)]) + SEQUENCE_JUMP
     update_event(
         connection,
         row.id,

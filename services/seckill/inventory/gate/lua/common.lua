@@ -38,7 +38,10 @@ end
 
 local function read_state()
   local packed = call('GET', STATE)
-  return packed and decode(packed)
+  local state = packed and decode(packed)
+  -- Release 0.1.0 adds orders and transitions without the fields that a recovery needs, and without this count.
+  if state and state.writes ~= state.batches + state.transition then state.is_full_copy = nil end
+  return state
 end
 
 local function is_whole(state)
@@ -164,13 +167,14 @@ local function save(state)
   state.items = state.items + items.save()
   state.orders = state.orders + orders.save()
   state.buyers = state.buyers + buyers.save()
+  state.writes = state.batches + state.transition
   call('SET', STATE, encode(state))
 end
 
 local function empty(epoch, stamped_ms, stopped)
   call('UNLINK', unpack(KEYS, 2))
   save({
-    epoch = epoch, open = false, server = (identify()), stamped_ms = stamped_ms, stopped = stopped, has_buyers = true,
+    epoch = epoch, open = false, server = (identify()), stamped_ms = stamped_ms, stopped = stopped, is_full_copy = true,
     revision = 0, transition = 0, orders = 0, buyers = 0, items = 0, most_held = 0,
     unsettled = 0, outbox = {}, batches = 0, event_full_us = 0, rotated_ms = now_ms,
   })

@@ -28,6 +28,7 @@ for i, transition in ipairs(transitions) do
     end
     order[ORDER_STATE], order[CHANGES], orders.changed[id], items.changed[sku] = next_state, changes, true, true
     state.transition = sequence
+    if changes[1] == 0 then state.is_full_copy = nil end  -- from an order service of release 0.1.0
   end
 end
 save(state)

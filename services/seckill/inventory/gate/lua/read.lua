@@ -10,7 +10,7 @@ if sequence > (state.sequence or 0) and not full then
 end
 local status = encode({
   epoch = state.epoch, revision = state.revision, transition = state.transition, orders = state.orders,
-  sequence = state.sequence, stored = state.stored, stopped = state.stopped, has_buyers = state.has_buyers,
+  sequence = state.sequence, stored = state.stored, stopped = state.stopped, is_full_copy = state.is_full_copy,
   unsettled = state.unsettled, stale = stale_batches(state), replicated = replicated, full = full, now_ms = now_ms,
   started = now_ms >= state.terms.starts_ms, over = now_ms >= state.terms.ends_ms,
 })

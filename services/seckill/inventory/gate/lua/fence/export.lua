@@ -1,4 +1,4 @@
--- A page of a stamped gate's accepted orders, from the cursor ARGV[2]. With ARGV[3] set to 1, only the changed ones.
+-- A page of a stamped gate's accepted orders, from the cursor ARGV[2]. ARGV[3] says which.
 -- Winners who are still in the outbox never heard that they had won, and are left out.
 local state = read_state()
 if not (state and state.copy_epoch and state.epoch == tonumber(ARGV[1]) and state.server == identify()) then
@@ -9,7 +9,8 @@ local cursor, entries = unpack(call('HSCAN', ORDERS, ARGV[2], 'COUNT', 1000))
 local ids, found = {}, {}
 for i = 1, #entries, 2 do
   local order = decode(entries[i + 1])
-  if order[BATCH] <= state.batches and not state.outbox[order[BATCH]] and (order[CHANGES] or ARGV[3] ~= '1') then
+  local wanted = (order[CHANGES] ~= nil) == (ARGV[3] == 'changed') and (order[BATCH] > 0 or ARGV[3] ~= 'granted')
+  if wanted and order[BATCH] <= state.batches and not state.outbox[order[BATCH]] then
     ids[#ids + 1], found[#found + 1] = entries[i], order
   end
 end
