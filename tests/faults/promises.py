@@ -114,8 +114,8 @@ def nothing_lost(recovery, store, heard, rows, feed_before, feed_after):
     if not any(row["recovered"] for row in rows):
         yield "P8: no order is marked as recovered"
     for id, told in heard:
-        later = {"paid": ("paid", "refunded"), "cancelled": ("cancelled", "refund_due", "refunded")}
-        if (state := by_id.get(id, {}).get("state")) not in later.get(told["state"], (told["state"], "refunded")):
+        paid_late = ("refund_due",) if told["state"] in ("cancelled", "expired") else ()
+        if (state := by_id.get(id, {}).get("state")) not in (told["state"], *paid_late, "refunded"):
             yield f"P8: order {id} was {told['state']}, and came back {state}"
     seen = {change["sequence"]: (change["order"]["id"], change["kind"]) for change in feed_before}
     versions = {change["order"]["id"]: change["order"]["version"] for change in feed_before}

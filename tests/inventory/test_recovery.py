@@ -66,16 +66,16 @@ def test_the_documented_backup_and_restore_lose_no_order(backend, tmp_path):
 
 
 def test_a_restored_ledger_does_nothing_until_it_has_been_compared_with_the_gate(backend):
-    sale = backend.sale(hold_ms=3000)
+    sale = backend.sale(hold_ms=3_600_000)
     paid, unpaid = sale.win("a", "b")
     sale.drain()
     restore = sale.back_up()
-    backend.sql("UPDATE holds SET due_ms = due_ms + 3600000")  # however slow this machine is
     sale.pay(paid)
     sale.apply()
     with stopped(backend.inventory_process):
         restore()
-        time.sleep(3.5)  # both holds are due
+        backend.sql("UPDATE holds SET due_ms = 1 WHERE order_id IN (:paid, :unpaid)", paid=paid, unpaid=unpaid)
+        time.sleep(1)  # for several rounds of expiry
         for call in (lambda: sale.get(paid), lambda: sale.pay(unpaid), sale.rows):
             with pytest.raises(grpc.RpcError) as raised:
                 call()

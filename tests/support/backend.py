@@ -72,6 +72,7 @@ class Backend:
             "database_url": database_url,
             "internal_token": TOKEN,
             "check_interval_s": 1,
+            "outage_grace_s": 1,
             **settings,
         }
         self.order_process = servers.service("order", wait=False, **self.settings)
