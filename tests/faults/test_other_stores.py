@@ -62,7 +62,6 @@ def test_one_inventory_replica_still_reaches_a_deposed_primary(servers, stack_on
     group = SentinelGroup(servers, down_after_ms=SUSPICION_MS)
 
     def depose(round):
-        round.excused = {"sold_out"}  # the one limit of P4
         round.open()
         old, _ = group.depose()
         round.stack.kill("inventory-2")  # which then starts on the new primary

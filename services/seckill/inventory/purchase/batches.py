@@ -25,6 +25,8 @@ BATCH_SIZE = Histogram(
 )
 
 _MAX_UINT32 = 2**32 - 1
+# A deposed primary could give these to the retry of an order that its successor has granted.
+_FINAL_REFUSALS = frozenset((pb.OUTCOME_SOLD_OUT, pb.OUTCOME_LIMIT_REACHED))
 
 
 def _problem_of(buyer: str, key: str, quantity: int) -> str:
@@ -129,16 +131,18 @@ class PurchaseBatcher:
     async def _make_final(
         self, event: str, winners: Winners, decision: Decision, sampled: dict[int, SampledPurchase]
     ) -> str:
-        """If it fails, it returns the cause and withdraws every answer that rests on these winners."""
+        """If it fails, it returns the cause and withdraws every answer that rests on these winners or on this epoch."""
         grant, replicated = decision.grant, decision.replicated
         try:
             if grant.winners:
                 span_ids = {winners.batch.ids[i]: purchase.publish_id for i, purchase in sampled.items()}
                 await self._outbox.deliver(event, winners, replicated=replicated, span_ids=span_ids)
+            elif not _FINAL_REFUSALS.isdisjoint(decision.outcomes):
+                await self._outbox.confirm_epoch(event, grant.epoch, replicated=replicated)
             for earlier in {number for _, number in decision.awaited} - {grant.batch}:
                 await self._outbox.relay(event, grant.epoch, earlier, replicated=replicated)
         except Refusal as error:
-            unsure = [i for i, outcome in enumerate(decision.outcomes) if outcome == pb.OUTCOME_SOLD_OUT]
+            unsure = [i for i, outcome in enumerate(decision.outcomes) if outcome in _FINAL_REFUSALS]
             for i in (*grant.winners, *unsure, *(i for i, _ in decision.awaited)):
                 decision.outcomes[i] = pb.OUTCOME_UNAVAILABLE
             return error.detail

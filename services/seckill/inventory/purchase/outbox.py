@@ -58,9 +58,12 @@ class Outbox:
                 places = grant.winners[first : first + MAX_RECORD_ORDERS]
                 await self._broker.publish(event, _record(event, winners, places, span_ids))
         # Before settling, or a repeat could hear 202 from a deposed primary for a record that no fence will store.
-        if (replicated or self.always_confirm) and (await self._ledger.head(event)).epoch != grant.epoch:
-            raise GateClosed(f"The gate of {event} is closed: the ledger has begun a later epoch.")
+        await self.confirm_epoch(event, grant.epoch, replicated=replicated)
         await self._gate.settle(event, grant.epoch, grant.batch)
+
+    async def confirm_epoch(self, event: str, epoch: int, *, replicated: bool) -> None:
+        if (replicated or self.always_confirm) and (await self._ledger.head(event)).epoch != epoch:
+            raise GateClosed(f"The gate of {event} is closed: the ledger has begun a later epoch.")
 
     async def relay(self, event: str, epoch: int, batch: int, *, replicated: bool) -> None:
         """Delivers an entry that its own replica may have left behind. The ledger skips a second copy."""

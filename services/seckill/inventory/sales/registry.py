@@ -32,7 +32,7 @@ class Registry:
         self.reconcilers: dict[str, GateReconciler] = {}
         self._heads: dict[str, Head] = {}
         self._watched: set[str] = set()
-        self._incarnation, self._gates_are_checked = "", True
+        self._incarnation, self._listings, self._checked_listing = "", 0, 0
         self._next_poll = asyncio.Event()
         self.polled_at = float("-inf")
         self.ledger_problem = "The ledger has not been read yet."
@@ -51,6 +51,10 @@ class Registry:
     def in_doubt(self) -> set[str]:
         """The events that the ledger lacks, while Redis is being asked whether it has them."""
         return {name for name, each in self.reconcilers.items() if not each.head.revision}
+
+    def may_lack_events(self) -> bool:
+        """Until Redis has been asked, an event that the ledger has lost is neither listed nor in doubt."""
+        return self._listings != self._checked_listing
 
     def is_fresh(self) -> bool:
         return time.monotonic() - self.polled_at < FRESH_S
@@ -74,7 +78,7 @@ class Registry:
         gone = self._watched - heads.keys()
         if may_have_missed or len(gone) > MAX_SINGLE_HEADS:
             heads = {head.event: head for head in (await self._parts.ledger.heads(only_watched=False)).heads}
-            self._heads, self._incarnation, self._gates_are_checked = {}, listed.incarnation, False
+            self._heads, self._incarnation, self._listings = {}, listed.incarnation, self._listings + 1
             heads |= {name: Head(event=name, unverified=True) for name in known.keys() - heads.keys()}
         else:
             heads |= {name: await self._parts.verifier.head(name) for name in gone}
@@ -90,16 +94,11 @@ class Registry:
 
     async def check_gates(self) -> None:
         """Finds the gates of events that the ledger has lost or archived."""
-        if not self._gates_are_checked:
-            self._gates_are_checked = True
-            try:
-                names = await self._parts.gate.events()
-            except Unavailable:
-                self._gates_are_checked = False
-                raise
-            for name in names - self.reconcilers.keys():
+        if (listing := self._listings) != self._checked_listing:
+            for name in await self._parts.gate.events() - self.reconcilers.keys():
                 if name not in self._heads or self._heads[name].archived:
                     self.follow(Head(event=name, unverified=True))
+            self._checked_listing = listing
 
     async def after_next_poll(self) -> bool:
         """Whether the ledger answered a poll that began after the call. Asking causes no query."""

@@ -42,7 +42,7 @@ class SaleViews:
     async def names(self, known_version: str) -> ListEventNamesResponse:
         complete = await self._registry.after_next_poll()
         names = {head.event for head in self._registry.heads()} | self._registry.in_doubt()
-        if not complete:
+        if not complete or self._registry.may_lack_events():
             with suppress(Unavailable):
                 names |= await self._gate.events()
         version = blake2b(" ".join(sorted(names)).encode(), digest_size=16).hexdigest()
