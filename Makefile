@@ -26,7 +26,7 @@ demo: install ## Run a sale of 1,000 units to 100,000 buyers; ARGS=--keep stays 
 	@$(BIN)/seckill demo $(ARGS)
 
 test: dev ## Run the tests against real servers; ARGS go to pytest
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --junit-xml $(REPORT) -o junit_logging=all \
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup --junit-xml $(REPORT) -o junit_logging=all \
 	  -o junit_log_passing_tests=false $(ARGS) || { echo "This run's report is kept in $(REPORT)." >&2; exit 1; }
 	@rm -f $(REPORT)
 

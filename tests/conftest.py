@@ -57,7 +57,7 @@ def pytest_configure():
     raise_open_files_limit()
 
 
-# `make test` runs three lanes side by side, as tests mostly wait. The tests of a lane share their servers.
+# `make test` runs four lanes side by side, as tests mostly wait. The tests of a lane share their servers.
 LANES = {
     "own-stacks": ("faults", "monitoring", "cli/stack", "runtime/telemetry", "upgrade"),
     "shared-stack": (
@@ -70,6 +70,7 @@ LANES = {
         "order/webhooks",
         "order/test_order_life.py",
     ),
+    "backend": ("inventory", "migrations", "order"),
 }
 
 

@@ -189,7 +189,7 @@ operator:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 512Mi}
 
-# The Job that makes the secrets, and helm test. They do not take the common podLabels and podAnnotations.
+# The Jobs that make the secrets and the release's id, and helm test. They do not take the common podLabels and podAnnotations.
 jobs:
   podLabels: {}
   podAnnotations: {}

@@ -2,11 +2,12 @@
 
 import asyncio
 import random
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from prometheus_client import REGISTRY
 from sqlalchemy import make_url
+from sqlalchemy.exc import DBAPIError
 
 from seckill.catalog.binlog import Binlog
 from tests.support.waiting import eventually_async
@@ -116,6 +117,10 @@ async def test_a_purged_position_empties_the_cache_and_capture_goes_on(shop, rep
 
     def is_purged():
         # The server notices a reader that has gone only at a heartbeat, and keeps its file until then.
+        # One that was left with unread events has no heartbeat, and stays for a minute.
+        for (id,) in shop.sql("SELECT ID FROM information_schema.PROCESSLIST WHERE COMMAND LIKE 'Binlog Dump%'"):
+            with suppress(DBAPIError):
+                shop.sql(f"KILL {id}")
         shop.sql(f"PURGE BINARY LOGS TO '{shop.sql('SHOW BINARY LOG STATUS')[0].File}'")
         return len(shop.sql("SHOW BINARY LOGS")) == 1
 

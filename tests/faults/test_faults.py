@@ -60,6 +60,7 @@ def test_the_suite_catches_a_missing_outbox(chaos_stack):
         round.release("decided")
 
     remove(chaos_stack, "outbox")
+    remove(chaos_stack, "recovery")  # which would bring those winners back from the gate
     with pytest.raises(Violation, match="P2"):
         play(chaos_stack, lose_winners, seed=1)
 

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from prometheus_client import REGISTRY
 from pydantic import ValidationError
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import func, insert, select, text, update
 
 from seckill.migrations.main import upgrade
 from seckill.order import webhooks
@@ -24,6 +24,7 @@ from seckill.order.ledger import schema
 from seckill.order.ledger.definitions import define
 from seckill.order.ledger.events import find_event, now_ms, read_event, update_event
 from seckill.order.ledger.feed import read_changes
+from seckill.order.ledger.incarnation import REMEMBERED_S
 from seckill.order.ledger.records import QueuedOrder
 from seckill.order.payments.transitions import Command, Payment, apply_commands
 from seckill.order.webhooks import lag, leader, news, outbox, sender, tables
@@ -34,7 +35,7 @@ from seckill.sale import orders as rules
 from seckill.sale.ids import order_id
 from seckill.sale.refusals import Unavailable
 from seckill.v1.ledger_pb2 import DefineRequest
-from seckill.v1.sale_pb2 import LOST_STORE_DATABASE, Event, Item, Recovery
+from seckill.v1.sale_pb2 import LOST_STORE_DATABASE, Change, Event, Item, Recovery
 from tests.support.receiver import SECRET, webhook_key
 from tests.support.waiting import eventually_async
 
@@ -412,3 +413,21 @@ def test_a_bad_setting_is_refused_at_the_start_without_being_shown(field, value)
 
 def test_a_secret_may_end_with_the_newline_of_its_file():
     assert Settings(webhook_secret=f"{SECRET}\n").webhook_secret.get_secret_value() == SECRET
+
+
+async def test_a_late_answer_does_not_settle_the_row_that_took_its_id_after_a_loss(ledger, receiver, gate):
+    receiver.answer = lambda _: gate.wait() and 200
+    ledger.sell(1)
+    ledger.start_replica(receiver)
+    await eventually_async(lambda: receiver.attempts)
+
+    def lose_data(connection):
+        change = Change.FromString(connection.scalar(select(tables.deliveries.c.payload)))
+        change.kind = "paid"
+        connection.execute(tables.deliveries.update().values(payload=change.SerializeToString()))
+        connection.execute(text("CLUSTER events USING events_pkey"))  # rewrites the table, as a restore does
+
+    ledger.sql(lose_data)
+    await asyncio.sleep(REMEMBERED_S)
+    gate.set()
+    await eventually_async(lambda: any(b"order.paid" in attempt.body for attempt in receiver.attempts))

@@ -67,9 +67,10 @@ class GateReconciler:
         self._failures = FailureLog(log, f"Reconciling the gate of {head.event} failed")
 
     def observe(self, head: Head) -> None:
-        if _position(head) != _position(self.head):
-            self._changed_at = time.monotonic()
+        if moved := _position(head) != _position(self.head):
             self._woken.set()
+        if moved or head.sequence != self.head.sequence:
+            self._changed_at = time.monotonic()
         self.head = head
 
     def wake(self) -> None:

@@ -17,7 +17,7 @@ class Lane:
         self.connections = connections
         self._capacity = connections * QUEUED_PER_CONNECTION
         self._queues: dict[int, deque[PendingWebhook]] = {}
-        """None is empty. The one that has waited longest for its turn is first."""
+        """None is empty. The one that has waited longest is first."""
         self._busy = Counter[int]()
         self._changed = asyncio.Event()
 
@@ -36,7 +36,7 @@ class Lane:
         return [webhook for queue in queues.values() for webhook in queue]
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[PendingWebhook]:
+    async def take(self) -> AsyncIterator[PendingWebhook]:
         """The connection counts against the webhook's event until the block ends."""
         while (key := self._next()) is None:
             self._changed.clear()

@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, func
 
 from seckill.order.ledger.events import now_ms, recovery_of
 from seckill.order.ledger.feed import read_changes
+from seckill.order.ledger.incarnation import incarnation
 from seckill.order.ledger.schema import AnyRow, events
 from seckill.order.webhooks import messages
 from seckill.order.webhooks.leader import Leadership
@@ -39,6 +40,8 @@ class PendingWebhook:
     id: int
     message: Message
     failures: int
+    incarnation: str
+    """Of the database. After a loss of data, another row may have this id."""
 
     @property
     def table(self) -> Table:
@@ -66,7 +69,7 @@ class Work:
     """An event's new changes all wait behind earlier ones, and its next ones may not."""
 
 
-class Turns:
+class RoundRobin:
     """Divides a lane's capacity between events, and serves first those that have waited longest."""
 
     def __init__(self) -> None:
@@ -85,7 +88,7 @@ class Turns:
 class Outbox:
     def __init__(self, leadership: Leadership) -> None:
         self._leadership, self._news = leadership, News()
-        self._fresh_turns, self._retry_turns = Turns(), Turns()
+        self._fresh_shares, self._retry_shares = RoundRobin(), RoundRobin()
         self._retrying: set[int] = set()
         self._listed_at = 0.0
 
@@ -110,7 +113,7 @@ class Outbox:
         work.webhooks += _due_notices(connection, in_hand)
 
         untried, behind = deliveries.c.due_ms == FRESH, {feed.id: feed for feed in feeds if feed.head > feed.taken}
-        for event_id, room in self._fresh_turns.take(_events_with(connection, untried) | behind.keys(), fresh):
+        for event_id, room in self._fresh_shares.take(_events_with(connection, untried) | behind.keys(), fresh):
             due = _due(connection, event_id, untried, in_hand, room)
             if len(due) < room and event_id in behind and _take_changes(connection, behind[event_id]):
                 due = _due(connection, event_id, untried, in_hand, room)
@@ -120,7 +123,7 @@ class Outbox:
         overdue = deliveries.c.due_ms.between(FRESH + 1, now_ms())
         if time.monotonic() - self._listed_at >= LIST_RETRIES_S:
             self._retrying, self._listed_at = _events_with(connection, overdue), time.monotonic()
-        for event_id, room in self._retry_turns.take(self._retrying, retries):
+        for event_id, room in self._retry_shares.take(self._retrying, retries):
             work.webhooks += _due(connection, event_id, overdue, in_hand, room)
         return work
 
@@ -139,6 +142,7 @@ def _skip_finished_sales(connection: Connection) -> None:
 
 def _settle(connection: Connection, outcomes: Sequence[AttemptResult]) -> None:
     """Safe to repeat, since a commit can fail without saying whether it took."""
+    outcomes = [outcome for outcome in outcomes if outcome.delivery.incarnation == incarnation(connection)]
     delivered = [outcome.delivery for outcome in outcomes if outcome.retry_at_ms is None]
     for table in (deliveries, notices):
         if failed := [
@@ -187,7 +191,7 @@ def _due(
         .limit(limit)
     )
     return [
-        PendingWebhook(event_id, id, messages.of_change(Change.FromString(payload)), failures)
+        PendingWebhook(event_id, id, messages.of_change(Change.FromString(payload)), failures, incarnation(connection))
         for id, payload, failures in connection.execute(query)
     ]
 
@@ -195,7 +199,13 @@ def _due(
 def _due_notices(connection: Connection, in_hand: Collection[PendingWebhook]) -> list[PendingWebhook]:
     query = select(notices).where(notices.c.due_ms <= now_ms(), notices.c.id.not_in(_ids_in(notices, in_hand)))
     return [
-        PendingWebhook(NOTICES, row.id, messages.of_recovery(row.event, Recovery.FromString(row.payload)), row.failures)
+        PendingWebhook(
+            NOTICES,
+            row.id,
+            messages.of_recovery(row.event, Recovery.FromString(row.payload)),
+            row.failures,
+            incarnation(connection),
+        )
         for row in connection.execute(query.order_by(notices.c.id).limit(PAGE))
     ]
 

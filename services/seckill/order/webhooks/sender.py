@@ -101,7 +101,7 @@ class Sender:
 
     async def _work(self, lane: Lane) -> None:
         while True:
-            async with lane.turn() as delivery:
+            async with lane.take() as delivery:
                 if time.monotonic() >= self._send_until:
                     self._in_hand.discard(delivery)
                     continue

@@ -81,9 +81,12 @@ class Downstream:
                 code = dict(tuple(error.trailing_metadata() or ())).get(CODE_TRAILER)
                 if code == Code.UNAUTHENTICATED:
                     raise Unavailable(f"The {self._name} service refused SECKILL_INTERNAL_TOKEN.") from error
-                if code is None:
+                if error.code() == grpc.StatusCode.UNIMPLEMENTED:  # an answer too, so its other calls go on
+                    refusal = Unavailable(f"The {self._name} service lacks a call of this release.")
+                elif code is None:
                     raise NoAnswer(f"The {self._name} service did not answer: {error.details()}") from error
-                refusal = refusal_of(str(code), error.details() or "")
+                else:
+                    refusal = refusal_of(str(code), error.details() or "")
             except (TimeoutError, asyncio.InvalidStateError) as error:  # the second is a write to a finished stream
                 raise NoAnswer(f"The {self._name} service did not answer in time.") from error
         if refusal:
