@@ -82,7 +82,7 @@ class Crowd:
         self.tally = CrowdResult()
 
     def purchases(self, event: str, skus: Sequence[str], buyers: Iterable[str], secret: str) -> Iterator[bytes]:
-        """Buyers alternate between the items. Every buyer uses the same key, so running a crowd again repeats its purchases."""
+        """Items alternate. Every buyer uses the same key, so running a crowd again repeats its purchases."""
         sign = buyer_token_signer(secret, ttl_s=86_400)
         heads = [
             f"POST {self._url.path.rstrip('/')}/v1/events/{quote(event, safe='')}/items/{quote(sku, safe='')}/orders"
