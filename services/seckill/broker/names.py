@@ -4,8 +4,8 @@ import hashlib
 from typing import NamedTuple
 
 MAX_DELIVERY_BYTES = 1 << 20
-# How long a subscription lets records gather, as each transaction has a fixed cost, unless it has this many bytes.
-GATHER_S = 0.35
+# How long a subscription lets records gather, as each transaction has a fixed cost. A delivery this large shows a rush.
+GATHER_S, RUSH_GATHER_S = 0.35, 0.1
 RUSH_BYTES = 48 << 10
 RETENTION_MS = 30 * 24 * 3600 * 1000
 # The tightest limit is AMQP's 127 characters for an exchange.

@@ -21,7 +21,7 @@ from seckill.broker.interface import Delivery
 from seckill.broker.kafka.clients import KAFKA, failure
 from seckill.broker.kafka.network import connect
 from seckill.broker.kafka.topics import Topic
-from seckill.broker.names import GATHER_S, MAX_DELIVERY_BYTES, RUSH_BYTES
+from seckill.broker.names import GATHER_S, MAX_DELIVERY_BYTES, RUSH_BYTES, RUSH_GATHER_S
 from seckill.sale.refusals import Unavailable
 
 T = TypeVar("T")
@@ -39,8 +39,8 @@ MEMBER_CONFIG = FETCH_CONFIG | {
     "auto_offset_reset": "earliest",
     "partition_assignment_strategy": (RoundRobinPartitionAssignor,),
     # The broker gathers records for a while, unless there are already enough for a large SQL batch.
-    "fetch_max_wait_ms": int(1000 * GATHER_S),
-    "fetch_min_bytes": RUSH_BYTES,
+    "fetch_max_wait_ms": int(1000 * RUSH_GATHER_S),
+    "fetch_min_bytes": MAX_DELIVERY_BYTES // 4,
     # The least that brokers allow by default.
     "session_timeout_ms": 6000,
     "heartbeat_interval_ms": 1000,
@@ -83,7 +83,7 @@ class KafkaSubscription:
         self._assignments = _Assignments()
         self._fetched: deque[tuple[bytes, _Position]] = deque()
         self._uncommitted: dict[TopicPartition, _Position] = {}
-        self._polled_at = time.monotonic()
+        self._polled_at, self._rest_until = time.monotonic(), 0.0
         self._background = BackgroundTasks()
 
     async def open(self) -> None:
@@ -93,6 +93,7 @@ class KafkaSubscription:
 
     async def receive(self) -> Delivery | None:
         self._background.check()
+        await asyncio.sleep(self._rest_until - time.monotonic())
         return await self._call(self._next_delivery)
 
     async def close(self) -> None:
@@ -138,7 +139,9 @@ class KafkaSubscription:
     def _next_delivery(self) -> Delivery | None:
         if not self._fetched:
             self._consumer.resume(*self._consumer.paused())
-            self._poll(1000)
+            if self._rest_until:
+                self._poll(0)  # what was fetched before the rest, so that the next fetch gets all that came since
+            self._poll(int(1500 * RUSH_GATHER_S) if self._fetched else 1000)
         records: list[bytes] = []
         positions: dict[TopicPartition, _Position] = {}
         size = 0
@@ -147,6 +150,7 @@ class KafkaSubscription:
             records.append(record)
             positions[position.partition] = position
             size += len(record)
+        self._rest_until = time.monotonic() + GATHER_S - RUSH_GATHER_S if 0 < size < RUSH_BYTES else 0
         return Delivery(records, partial(self._call, partial(self._acknowledge, positions))) if records else None
 
     def _acknowledge(self, positions: dict[TopicPartition, _Position]) -> None:

@@ -11,12 +11,11 @@ from aio_pika.abc import AbstractIncomingMessage
 
 from seckill.broker.background import BackgroundTasks
 from seckill.broker.interface import Delivery
-from seckill.broker.names import GATHER_S, RUSH_BYTES
+from seckill.broker.names import GATHER_S, RUSH_BYTES, RUSH_GATHER_S
 from seckill.broker.rabbitmq.claims import MAX_CLAIM_S, PREFETCH, Claim, depth, drain_signal_queue, records_of
 from seckill.broker.rabbitmq.connection import RABBITMQ, LazyConnection, discard, rabbitmq_errors
 from seckill.sale.refusals import Unavailable
 
-RUSH_GATHER_S = 0.1
 # A subscription that has had no records for this long asks for them less often.
 IDLE_AFTER_S = 2
 IDLE_POLL_S = 0.7
