@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from seckill.gateway.clients.directory import REST_S, EventDirectory, Verdict
+from seckill.gateway.clients.directory import REST_S, EventDirectory, Existence
 from seckill.runtime.rpc.client import Downstream
 from seckill.runtime.settings import Settings
 from seckill.sale import ids
@@ -101,15 +101,15 @@ async def test_a_name_waits_for_a_later_listing_and_past_the_bound_for_none(serv
     directory = EventDirectory(inventory, max_waiting=1)
     running = asyncio.create_task(directory.run())
     try:
-        assert await directory.look_up("drop") is Verdict.EXISTS
+        assert await directory.look_up("drop") is Existence.EXISTS
         services.script["ListEventNames"] = slow
         await asyncio.to_thread(asked.wait, 30)
         new = asyncio.create_task(directory.look_up(services.add_event()))
         await asyncio.sleep(0)
-        assert await directory.look_up("made-up") is Verdict.MISSING
+        assert await directory.look_up("made-up") is Existence.MISSING
         assert not new.done()
         release.set()
-        assert await new is Verdict.EXISTS
+        assert await new is Existence.EXISTS
     finally:
         release.set()
         running.cancel()

@@ -35,7 +35,7 @@ class Publisher:
         self._config, self._admins = config | CONNECTION_CONFIG, admins
         self._routes: TTLCache[str, list[Route]] = TTLCache(4096, ROUTE_LIFETIME_S)
         self._lookups: SingleFlight[str, list[Route]] = SingleFlight()
-        self._connections: dict[tuple[str, int], _Connection] = {}
+        self._connections: dict[tuple[str, int], _BrokerConnection] = {}
         self._closed = False
 
     async def publish(self, topic: str, record: bytes, headers: list[tuple[str, bytes]]) -> None:
@@ -46,7 +46,7 @@ class Publisher:
             raise KAFKA.failure("the client is closed")
         index, leader = random.choice(routes)
         if (connection := self._connections.get(leader)) is None or connection.session.closed:
-            connection = self._connections[leader] = _Connection(*leader, self._config)
+            connection = self._connections[leader] = _BrokerConnection(*leader, self._config)
         batch = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=0)
         batch.append(None, None, record, headers)
         batch.close()
@@ -152,7 +152,7 @@ class _Wire(asyncio.Protocol):
         return self.host
 
 
-class _Connection:
+class _BrokerConnection:
     """Starts to connect at once. Requests wait for that, and fail with its cause."""
 
     def __init__(self, host: str, port: int, config: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from prometheus_client import Gauge
 
 from seckill.gateway.app import Gateway
 from seckill.gateway.auth.tokens import BadToken
-from seckill.gateway.clients.directory import NO_SUCH_EVENT, Verdict
+from seckill.gateway.clients.directory import NO_SUCH_EVENT, Existence
 from seckill.gateway.clients.feeds import ChangeFeeds
 from seckill.gateway.http.granian_adapter import Handshake
 from seckill.gateway.http.sockets import Send, SocketEndpoint
@@ -54,11 +54,11 @@ def mount(gateway: Gateway) -> None:
     stopping = gateway.process.stopping
     refusing = partial(SocketEndpoint, max_open=MAX_BEING_REFUSED, stopping=stopping)
     endpoints = {
-        Verdict.EXISTS: SocketEndpoint(stream_orders, max_open=gateway.settings.max_websockets, stopping=stopping),
-        Verdict.MISSING: refusing(partial(refuse, Code.NOT_FOUND, NO_SUCH_EVENT)),
-        Verdict.UNSURE: refusing(partial(refuse, Code.UNAVAILABLE, "The events cannot be listed.")),
+        Existence.EXISTS: SocketEndpoint(stream_orders, max_open=gateway.settings.max_websockets, stopping=stopping),
+        Existence.MISSING: refusing(partial(refuse, Code.NOT_FOUND, NO_SUCH_EVENT)),
+        Existence.UNSURE: refusing(partial(refuse, Code.UNAVAILABLE, "The events cannot be listed.")),
     }
-    OPEN.set_function(lambda: endpoints[Verdict.EXISTS].open)
+    OPEN.set_function(lambda: endpoints[Existence.EXISTS].open)
 
     @gateway.buyers.websocket("/v1/events/{event}/orders")
     async def serve(handshake: Handshake, params: dict[str, str]) -> None:

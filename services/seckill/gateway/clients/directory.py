@@ -32,7 +32,7 @@ NO_SUCH_EVENT = "There is no such event."
 _NOT_FOUND = problem(Code.NOT_FOUND, NO_SUCH_EVENT)
 
 
-class Verdict(Enum):
+class Existence(Enum):
     EXISTS = auto()
     MISSING = auto()
     UNSURE = auto()
@@ -44,25 +44,25 @@ class EventDirectory:
         """Changed in place, and never emptied on the way, so either thread may keep it and look names up."""
         self._inventory, self._list = inventory, InventoryServiceStub(inventory.channel).ListEventNames
         self._version, self._listed, self._is_complete = "", frozenset[str](), False
-        self._waiting: list[tuple[str, Callable[[Verdict], object]]] = []
+        self._waiting: list[tuple[str, Callable[[Existence], object]]] = []
         self._max_waiting, self._lock = max_waiting, threading.Lock()
         self._loop, self._wanted = asyncio.get_running_loop(), asyncio.Event()
 
     def admit(self, request: Request, proceed: Callable[[Request], object], not_found: Response = _NOT_FOUND) -> None:
         """From either thread, for an event that is not in `names`: proceeds if it is new, and else answers."""
 
-        def decide(verdict: Verdict) -> None:
-            if verdict is Verdict.EXISTS:
+        def decide(verdict: Existence) -> None:
+            if verdict is Existence.EXISTS:
                 proceed(request)
             else:
-                request.send(not_found if verdict is Verdict.MISSING else UNAVAILABLE)
+                request.send(not_found if verdict is Existence.MISSING else UNAVAILABLE)
 
         self._ask(request.params["event"], decide)
 
-    async def look_up(self, event: str) -> Verdict:
+    async def look_up(self, event: str) -> Existence:
         if event in self.names:
-            return Verdict.EXISTS
-        verdict: asyncio.Future[Verdict] = self._loop.create_future()
+            return Existence.EXISTS
+        verdict: asyncio.Future[Existence] = self._loop.create_future()
         self._ask(event, lambda given: None if verdict.cancelled() else verdict.set_result(given))
         return await verdict
 
@@ -87,7 +87,7 @@ class EventDirectory:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), REFRESH_S)
 
-    def _ask(self, event: str, decide: Callable[[Verdict], object]) -> None:
+    def _ask(self, event: str, decide: Callable[[Existence], object]) -> None:
         with self._lock:
             if len(self._waiting) < self._max_waiting:
                 if not self._waiting:
@@ -96,10 +96,10 @@ class EventDirectory:
                 return
         decide(self._verdict(event))
 
-    def _verdict(self, event: str) -> Verdict:
+    def _verdict(self, event: str) -> Existence:
         if event in self.names:
-            return Verdict.EXISTS
-        return Verdict.MISSING if self._is_complete else Verdict.UNSURE
+            return Existence.EXISTS
+        return Existence.MISSING if self._is_complete else Existence.UNSURE
 
     async def _refresh(self) -> None:
         request = ListEventNamesRequest(version=self._version)

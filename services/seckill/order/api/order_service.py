@@ -9,9 +9,10 @@ from functools import partial
 from opentelemetry.trace import SpanKind
 from prometheus_client import Counter
 
+from seckill.order.api import export
 from seckill.order.intake import dead_letters
 from seckill.order.intake.backlog import Backlog
-from seckill.order.ledger import export, feed, queries
+from seckill.order.ledger import feed, queries
 from seckill.order.ledger.events import find_event
 from seckill.order.ledger.incarnation import remember
 from seckill.order.payments.holds import Expiry

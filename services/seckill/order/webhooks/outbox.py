@@ -85,7 +85,7 @@ class RoundRobin:
             yield id, share - demand.queued.get(id, 0)
 
 
-class Outbox:
+class WebhookOutbox:
     def __init__(self, leadership: Leadership) -> None:
         self._leadership, self._news = leadership, News()
         self._fresh_shares, self._retry_shares = RoundRobin(), RoundRobin()

@@ -15,7 +15,7 @@ from prometheus_client import Counter
 
 from seckill.order.webhooks.lane import Lane
 from seckill.order.webhooks.leader import TAKEOVER_S, Leadership
-from seckill.order.webhooks.outbox import AttemptResult, Outbox, PendingWebhook
+from seckill.order.webhooks.outbox import AttemptResult, PendingWebhook, WebhookOutbox
 from seckill.order.webhooks.receiver import Failure, Receiver
 from seckill.runtime.process import repeat
 from seckill.runtime.settings import Settings
@@ -46,7 +46,7 @@ class Sender:
         self._database, self._receiver, self._cap_s = database, receiver, settings.webhook_max_backoff_s
         for_retries = max(1, settings.webhook_concurrency // 4)
         self._fresh, self._retries = Lane(settings.webhook_concurrency - for_retries), Lane(for_retries)
-        self._outbox = Outbox(Leadership(secrets.token_hex(16)))
+        self._outbox = WebhookOutbox(Leadership(secrets.token_hex(16)))
         self._send_until = 0.0
         self._in_hand: set[PendingWebhook] = set()
         """Queued, in flight, or with an outcome that is not yet stored."""
