@@ -53,11 +53,12 @@ def lose_database(round, point=None, action="kill", *, before_the_event=False, o
         with crash_at(point, round, action):
             restore_database(stack, backup)
         recovery = round.recovery()
+    promises.raise_any(promises.recovered_whole(recovery, "database"))  # or else the sale is stopped
     round.stocks["shoe"], round.spec["limitPerBuyer"] = STOCKS["shoe"], LIMIT
     round.apply()
     round.after_wins(10)
     crowd.finish()
-    promises.raise_any(promises.nothing_lost(recovery, "database", heard, round.rows(), feed, round.feed()))
+    promises.raise_any(promises.nothing_lost(heard, round.rows(), feed, round.feed()))
     for action, id, _ in list(crowd.commands):
         crowd.insist(partial(crowd.command, action, id))
     until(lambda: stack.run("seckill", "confirm", round.event))
@@ -77,7 +78,8 @@ def lose_broker(round, point=None, action="kill"):
             id = round.crowd.attempt(round.crowd.wins[-1]).body.get("id")
             id and round.stack.shop("GET", f"/v1/events/{round.event}/orders/{id}")
         round.crowd.finish()
-    promises.raise_any(promises.nothing_lost(round.recovery(), "broker", [], round.rows(), [], round.feed()))
+    promises.raise_any(promises.recovered_whole(round.recovery(), "broker"))
+    promises.raise_any(promises.nothing_lost([], round.rows(), [], round.feed()))
 
 
 def payments_meet_outage(name, round):

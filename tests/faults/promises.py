@@ -106,10 +106,14 @@ def unix_ms(text):
     return datetime.fromisoformat(text).timestamp() * 1000
 
 
-def nothing_lost(recovery, store, heard, rows, feed_before, feed_after):
-    """P8, beyond P2: what the shop and a reader of the feed had been told still stands, and the loss is announced."""
+def recovered_whole(recovery, store):
+    """P8: the loss is announced as that of one store."""
     if recovery["store"] != store or recovery["incomplete"] or recovery["awaitsConfirmation"] != (store == "database"):
         yield f"P8: the {store} alone lost data, and the recovery is {recovery}"
+
+
+def nothing_lost(heard, rows, feed_before, feed_after):
+    """P8, beyond P2: what the shop and a reader of the feed had been told still stands."""
     by_id = {row["id"]: row for row in rows}
     if not any(row["recovered"] for row in rows):
         yield "P8: no order is marked as recovered"
